@@ -1,0 +1,1 @@
+"""Plumbing that both packages share: errors, output, workers, devices and command options."""

@@ -1,0 +1,36 @@
+"""Where torch code runs: the device, its arithmetic, and the number of threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from entanglement.common.errors import InputError
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    """Return the named device, if this machine has it."""
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"Unknown device {str(name)!r}. Use cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"The device {str(name)!r} is absent: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} CUDA device(s). Use cpu, or a CUDA build of torch "
+            "on a machine with that card."
+        )
+    return device
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Run the block on ``count`` threads, then give the caller's setting back."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)

@@ -1,0 +1,36 @@
+"""The error that users can act on, and the checks that raise it."""
+
+import importlib
+import numbers
+from collections.abc import Collection
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+def check_integer(name: str, value: object, minimum: int) -> int:
+    """Return ``value`` as an ``int``, if it is a whole number of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return the one of ``choices`` that ``value`` spells, in any letter case."""
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, naming the extra that brings it when it is missing."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the '{extra}' extra ({error}). "
+            f"In the nasprobe checkout, run: pip install '.[{extra}]'"
+        ) from error

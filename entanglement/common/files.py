@@ -1,0 +1,84 @@
+"""Writing results: atomically, as strict JSON, or as CSV that spreadsheets read as text."""
+
+import csv
+import dataclasses
+import json
+import math
+import os
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from entanglement.common.errors import InputError
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_output(path: Path, suffixes: Collection[str], inputs: Collection[object] = ()) -> None:
+    """Refuse, before any work is done, an output that can't be written or that is an input."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Can't write {path}: its name must end in {' or '.join(suffixes)}.")
+    if path.is_dir():
+        raise InputError(f"Can't write {path}: it is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Can't write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Can't write {path}: the folder {path.parent} is read-only.")
+    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    if path.exists() and any(source.exists() and source.samefile(path) for source in sources):
+        raise InputError(f"Can't write {path}: it is an input of this run. Choose another name.")
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces ``path`` only on success."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """Turn records, arrays and paths into JSON's types. A non-finite number becomes ``None``."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if dataclasses.is_dataclass(value):
+        return {item.name: plain(getattr(value, item.name)) for item in dataclasses.fields(value)}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return plain(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(plain(value), indent=2, allow_nan=False)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write ``rows`` under the union of their keys. Missing values are left empty."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(map(_spreadsheet_cell, columns))
+        writer.writerows([_spreadsheet_cell(row.get(key)) for key in columns] for row in rows)
+
+
+def _spreadsheet_cell(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    value = plain(value)
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        is_negative_number = value.removeprefix("-").replace(".", "", 1).isdecimal()
+        return value if is_negative_number else f"'{value}"
+    return value

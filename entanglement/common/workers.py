@@ -1,0 +1,163 @@
+"""Run independent tasks here, in local processes, or on a Dask cluster, with equal results."""
+
+import functools
+import itertools
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from entanglement.common.compute import torch_threads
+from entanglement.common.errors import InputError, check_integer, import_extra
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+
+_worker_job: Callable[[Any], Any]
+
+
+def resolve_jobs(jobs: int | None) -> int:
+    """``None`` means every core that this process may use."""
+    if jobs is not None:
+        return check_integer("jobs", jobs, 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Iterable[Task],
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[tuple[Task, Result]]:
+    """Yield ``(task, function(shared, task))`` for every task, in the order that they finish.
+
+    ``shared`` travels to each worker once. Torch runs each task on one thread wherever it lands,
+    so that results do not depend on ``jobs``. Pass ``jobs=1`` for work on a GPU.
+    """
+    if scheduler is not None:
+        return _on_cluster(function, shared, iter(tasks), scheduler)
+    remaining = iter(tasks)
+    first = list(itertools.islice(remaining, resolve_jobs(jobs)))
+    every = itertools.chain(first, remaining)
+    if len(first) < 2 or multiprocessing.current_process().daemon:
+        return ((task, _on_one_thread(function, shared, task)) for task in every)
+    return _in_processes(functools.partial(function, shared), every, len(first))
+
+
+def _on_one_thread(function: Callable[[Any, Any], Any], shared: Any, task: Any) -> Any:
+    with torch_threads(1):
+        return function(shared, task)
+
+
+def _as_finished(
+    submit: Callable[[Any], Any], wait: Callable[..., Any], tasks: Iterator[Any], window: int
+) -> Iterator[tuple[Any, Any]]:
+    """Keep ``window`` tasks in flight, so that memory does not grow with their number."""
+    running = {submit(task): task for task in itertools.islice(tasks, window)}
+    while running:
+        for future in wait(list(running), return_when="FIRST_COMPLETED").done:
+            running.update({submit(task): task for task in itertools.islice(tasks, 1)})
+            yield running.pop(future), future.result()
+
+
+def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+    # Forking, as torch's DataLoader does, saves each worker the seconds that importing torch takes.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    stop_signal, stop = context.Pipe(duplex=False)
+    pool = futures.ProcessPoolExecutor(jobs, context, _start_worker, (job, stop_signal))
+    with stop_signal, stop, pool:
+        try:
+            submit = functools.partial(pool.submit, _run_in_worker)
+            yield from _as_finished(submit, futures.wait, tasks, 3 * jobs)
+        except futures.BrokenExecutor as error:
+            raise InputError(
+                "A worker process died, perhaps for lack of memory. Try fewer jobs."
+            ) from error
+        except BaseException:
+            stop.send(None)
+            raise
+
+
+def _start_worker(job: Callable, stop_signal: Any) -> None:
+    global _worker_job
+    _worker_job = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    threading.Thread(target=_exit_when_unwanted, args=(stop_signal,), daemon=True).start()
+
+
+def _exit_when_unwanted(stop_signal: Any) -> None:
+    """Leave at once if the parent gives up or is killed, even in the middle of a task."""
+    parent: Any = multiprocessing.parent_process()
+    multiprocessing.connection.wait([stop_signal, parent.sentinel])
+    os._exit(1)
+
+
+def _run_in_worker(task: Any) -> Any:
+    return _worker_job(task)
+
+
+def _on_cluster(
+    function: Callable, shared: Any, tasks: Iterator[Any], address: str
+) -> Iterator[tuple[Any, Any]]:
+    with _connect(address) as client:
+        # A task rather than scattered data: the scheduler can hand it out again if workers die.
+        sent = client.submit(_unbox, _Box(shared), pure=False)
+
+        def submit(task: Any) -> Any:
+            return client.submit(_run_boxed, function, sent, _Box(task), pure=False)
+
+        window = 4 * sum(client.nthreads().values()) + 16
+        wait = import_extra("distributed", "dask").wait
+        yield from _as_finished(submit, wait, tasks, window)
+
+
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise InputError(
+                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
+            ) from error
+        yield client
+
+
+class _Box:
+    """Hides a value from Dask, which would search tuples and records for tasks of its own."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unbox(box: _Box) -> Any:
+    return box.value
+
+
+def _run_boxed(function: Callable, shared: Any, task: _Box) -> Any:
+    return _on_one_thread(function, shared, task.value)
