@@ -1,0 +1,168 @@
+"""Fit a stack of networks, each on its own rows of one pool of samples."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.optim.adam import adam
+
+from entanglement.common.compute import resolve_device
+from entanglement.training.networks import Classifier, ConvolutionalStack, PerceptronStack
+
+Seed = int | Sequence[int]
+
+EVALUATION_VALUES = {"cpu": 2**19, "cuda": 2**27}  # input values per forward pass
+CLASSIFIER_STEPS = 1500
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How networks are built and trained: Adam, at a rate that warms up and then falls to zero."""
+
+    steps: int
+    batch: int
+    learning_rate: float
+    width: int
+    smooth: bool = False
+
+    @classmethod
+    def for_samples(cls, shape: Sequence[int], steps: int) -> "Recipe":
+        """The defaults for images of shape ``(H, W, C)``, or vectors of shape ``(D,)``."""
+        if len(shape) == 3:
+            return cls(steps, batch=32, learning_rate=0.005, width=16)
+        # Adam moves every weight by about the rate, so a wide input needs a lower one.
+        return cls(steps, batch=64, learning_rate=min(0.01, 0.1 / math.sqrt(shape[0])), width=64)
+
+    def rate_at(self, step: int) -> float:
+        done = (step + 0.5) / self.steps
+        return self.learning_rate * min(done / 0.05, 1.0, (1 - done) / 0.5)
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def train_stack(
+    X: Tensor,
+    y: Tensor,
+    subsets: Sequence[np.ndarray],
+    seeds: Sequence[Seed],
+    classes: int,
+    recipe: Recipe,
+) -> nn.Module:
+    """Train network ``i`` on the rows ``subsets[i]``, on the device of ``X``; return the stack.
+
+    The loss is a sum over networks and Adam works weight by weight, so each network learns what
+    it would have learnt alone. ``seeds[i]`` fixes its weights and the order of its batches.
+    """
+    generators = [np.random.default_rng(seed) for seed in seeds]
+    stack = _build(generators, X.shape[1:], classes, recipe).to(X.device)
+    orders = [_batches(*pair, recipe) for pair in zip(subsets, generators, strict=True)]
+    batches = torch.from_numpy(np.stack(orders, axis=1)).to(X.device)
+    weights: list[Tensor] = list(stack.parameters())
+    optimiser = _Adam(weights)
+    with _repeatable(X.device):
+        for step, rows in enumerate(batches):
+            logits = stack(_take(X, rows))
+            loss = functional.cross_entropy(logits, _take(y, rows), reduction="sum") / recipe.batch
+            optimiser.step(torch.autograd.grad(loss, weights), recipe.rate_at(step))
+    return stack.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def accuracies(stack: nn.Module, X: Tensor, y: Tensor, rows: np.ndarray) -> np.ndarray:
+    """The accuracy of network ``i`` on the samples ``rows[i]``."""
+    networks, count = rows.shape
+    values = networks * max(X[0].numel(), 64)
+    chunk = max(1, EVALUATION_VALUES[X.device.type] // values)
+    correct = torch.zeros(networks, dtype=torch.int64, device=X.device)
+    with _repeatable(X.device):
+        for part in torch.tensor(rows, device=X.device).split(chunk, dim=1):
+            correct += (stack(_take(X, part)).max(1).indices == _take(y, part)).sum(1)
+    return correct.cpu().numpy() / count
+
+
+@torch.inference_mode(False)
+def train_classifier(
+    X: np.ndarray | Tensor,
+    y: np.ndarray | Tensor,
+    *,
+    seed: int,
+    device: str | torch.device,
+    smooth: bool = True,
+    steps: int | None = None,
+) -> nn.Module:
+    """Train one network on scaled samples, ``(N, D)`` or ``(N, H, W, C)``, and class codes.
+
+    Returns a frozen module in eval mode that maps a batch in the same layout to logits. With
+    ``smooth`` its activation is softplus, so that it has second derivatives; else ReLU.
+    """
+    device = resolve_device(device)
+    samples = torch.as_tensor(X, dtype=torch.float32, device=device).detach()
+    codes = torch.as_tensor(y, dtype=torch.int64, device=device)
+    recipe = Recipe.for_samples(samples.shape[1:], steps or CLASSIFIER_STEPS)
+    recipe = replace(recipe, smooth=smooth, batch=2 * recipe.batch)
+    classes = max(2, int(codes.max()) + 1)
+    stack = train_stack(samples, codes, [np.arange(len(codes))], [seed], classes, recipe)
+    return Classifier(stack).eval()
+
+
+def _build(
+    generators: Sequence[np.random.Generator], shape: Sequence[int], classes: int, recipe: Recipe
+) -> nn.Module:
+    if len(shape) == 3:
+        return ConvolutionalStack(generators, shape, classes, recipe.width, recipe.smooth)
+    return PerceptronStack(generators, shape[0], classes, recipe.width, recipe.smooth)
+
+
+def _batches(rows: np.ndarray, generator: np.random.Generator, recipe: Recipe) -> np.ndarray:
+    """The rows of every step, ``(steps, batch)``: one shuffled pass after another."""
+    needed = recipe.steps * recipe.batch
+    passes = np.tile(rows.astype(np.int32), (math.ceil(needed / len(rows)), 1))
+    return generator.permuted(passes, axis=1).ravel()[:needed].reshape(recipe.steps, recipe.batch)
+
+
+def _take(values: Tensor, rows: Tensor) -> Tensor:
+    """``values[rows]``, several times faster on a CPU."""
+    return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def _repeatable(device: torch.device) -> AbstractContextManager:
+    """Keep cuDNN to algorithms that give the same sums every time."""
+    if device.type != "cuda":
+        return nullcontext()
+    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+
+
+class _Adam:
+    """Torch's fused Adam. Its class would import the compiler, which edits the warning filters."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        self.weights = weights
+        self.means = [torch.zeros_like(weight) for weight in weights]
+        self.squares = [torch.zeros_like(weight) for weight in weights]
+        self.counts = [weight.new_zeros(()) for weight in weights]
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], rate: float) -> None:
+        # The fused kernel walks raw memory, so a gradient must be laid out as its weight is.
+        dense = [gradient.contiguous() for gradient in gradients]
+        adam(
+            self.weights,
+            dense,
+            self.means,
+            self.squares,
+            [],
+            self.counts,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.99,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
