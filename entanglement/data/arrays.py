@@ -1,0 +1,117 @@
+"""From arrays and tensors to a checked ``Dataset``. Every other source ends here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from entanglement.common.errors import InputError
+from entanglement.data.dataset import DIMMEST_BYTE_SCALE, Dataset
+from entanglement.data.labels import UNLABELLED, check_categorical, class_names, encode_labels
+from entanglement.data.limits import check_size
+
+
+def from_arrays(
+    name: str,
+    X: Any,
+    y: Any,
+    *,
+    need_labels: bool = True,
+    feature_names: Sequence[str] | None = None,
+) -> Dataset:
+    """Check samples and labels, and put images in the layout ``(N, H, W, C)``."""
+    samples = _samples(name, as_array(name, X))
+    if y is not None:
+        codes, labels = encode_labels(name, as_array(f"The labels of {name}", y), len(samples))
+    elif need_labels:
+        raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
+    else:
+        codes, labels = np.zeros(len(samples), dtype=np.int64), np.array([UNLABELLED])
+    if need_labels:
+        check_categorical(name, labels, len(samples))
+    columns = None if feature_names is None else tuple(feature_names)
+    return Dataset(name, samples, codes, class_names(labels), labels, feature_names=columns)
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    """A NumPy view or copy of an array, a tensor, a sparse matrix, or a list of any of these."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().to_dense()
+        is_narrow_float = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if is_narrow_float else values).numpy()
+    if hasattr(values, "toarray"):
+        check_size(name, values.shape)
+        return values.toarray()
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in or drop their samples.")
+    if isinstance(values, list | tuple) and values:
+        if hasattr(values[0], "detach"):
+            values = [as_array(name, value) for value in values]
+        elif any(isinstance(value, str) for value in values):
+            return np.array(values, dtype=object)  # a NaN among strings must not become "nan"
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name}: the samples differ in shape. Make them all one size.") from error
+
+
+def channels_last(images: np.ndarray) -> np.ndarray:
+    """View ``(N, H, W)``, ``(N, C, H, W)`` or ``(N, H, W, C)`` as the last of these."""
+    if images.ndim == 3:
+        return images[..., None]
+    _, first, middle, last = images.shape
+    # Two equal sides are the picture; failing that, the channels are the shorter axis.
+    is_channels_first = first != middle and (middle == last or first < last)
+    return images.transpose(0, 2, 3, 1) if is_channels_first else images
+
+
+def _samples(name: str, X: np.ndarray) -> np.ndarray:
+    if X.size == 0:
+        raise InputError(f"{name} is empty: its shape is {X.shape}.")
+    if not 1 <= X.ndim <= 4:
+        raise InputError(
+            f"{name} has the shape {X.shape}. Give vectors (N, D), or images (N, H, W), "
+            "(N, H, W, C) or (N, C, H, W)."
+        )
+    check_size(name, X.shape)
+    X = _numeric(name, X)
+    if X.ndim <= 2:
+        X, dtype = X.reshape(len(X), -1), np.result_type(X.dtype, np.float32)
+    else:
+        X = channels_last(X)
+        dtype = np.dtype(np.uint8 if _holds_bytes(X) else np.float32)
+    X = np.ascontiguousarray(X, dtype=dtype)
+    _check_finite(name, X)
+    return X
+
+
+def _holds_bytes(images: np.ndarray) -> bool:
+    if images.dtype == np.uint8:
+        return True
+    is_whole = images.dtype.kind in "iu"
+    return is_whole and images.min() >= 0 and DIMMEST_BYTE_SCALE <= images.max() <= 255
+
+
+def _numeric(name: str, X: np.ndarray) -> np.ndarray:
+    if X.dtype.kind in "biuf":
+        return X
+    if X.dtype.kind not in "OUST":
+        raise InputError(f"{name} holds {X.dtype} values. Convert them to real numbers.")
+    try:
+        return X.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must hold numbers, in samples of one size ({error}). "
+            "Encode or drop whatever is not a number."
+        ) from error
+
+
+def _check_finite(name: str, X: np.ndarray) -> None:
+    if X.dtype.kind != "f" or (np.isfinite(X.min()) and np.isfinite(X.max())):
+        return
+    place = np.unravel_index(np.isfinite(X).argmin(), X.shape)
+    where = f"row {place[0]}, column {place[1]}" if X.ndim == 2 else f"image {place[0]}"
+    value = "NaN" if np.isnan(X[place]) else "an infinite value"
+    raise InputError(
+        f"{name} has {value} in {where} (counting from 0). Fill it in or drop the sample."
+    )

@@ -1,0 +1,96 @@
+"""The record that every source is loaded into."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from entanglement.common.errors import InputError
+
+# Pixels that all stay below this are on some smaller scale than 0-255, such as the digits' 0-16.
+DIMMEST_BYTE_SCALE = 64
+BLOCK_VALUES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Samples and their classes.
+
+    Attributes:
+        name: The canonical name, the path, or "arrays".
+        X: Images ``(N, H, W, C)``, uint8 or float32, or float vectors ``(N, D)``; finite, unscaled.
+        y: Each sample's position in ``classes``.
+        classes: The user's name for each class.
+        labels: The user's label value for each class: ``labels[y]`` restores their column.
+        sources: Each sample's file, for image folders.
+        feature_names: Each column's name, for tables.
+        warnings: What the user should know about how the source was read.
+    """
+
+    name: str
+    X: np.ndarray = field(repr=False)
+    y: np.ndarray = field(repr=False)
+    classes: tuple[str, ...]
+    labels: np.ndarray = field(repr=False)
+    sources: np.ndarray | None = field(default=None, repr=False)
+    feature_names: tuple[str, ...] | None = field(default=None, repr=False)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def is_images(self) -> bool:
+        return self.X.ndim == 4
+
+    def scaled(self, rows: Any = None) -> np.ndarray:
+        """``X[rows]`` as float32: pixels from 0 to 1, or columns standardised over the whole set."""
+        samples = self.X if rows is None else self.X[rows]
+        offset, scale = self._offset_and_scale
+        values = samples - offset
+        values /= scale
+        return values.astype(np.float32, copy=False)
+
+    def class_index(self, name: object) -> int:
+        """The position in ``classes`` of a class, given by its name or its official number."""
+        wanted = str(name).strip()
+        for spellings, key in (
+            (self.classes, str(name)),
+            ([known.casefold() for known in self.classes], wanted.casefold()),
+            ([str(label) for label in self.labels], wanted),
+        ):
+            if spellings.count(key) == 1:
+                return spellings.index(key)
+        shown = ", ".join(self.classes[:100]) + (", ..." if len(self.classes) > 100 else "")
+        raise InputError(f"{self.name} has no class {wanted!r}. Choose from: {shown}.")
+
+    def take(self, rows: Any) -> "Dataset":
+        """These rows alone. ``classes`` stays whole, so codes keep their meaning."""
+        sources = None if self.sources is None else self.sources[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], sources=sources)
+
+    @cached_property
+    def _offset_and_scale(self) -> tuple[Any, Any]:
+        return _pixel_range(self.X) if self.is_images else _column_statistics(self.X)
+
+
+def _pixel_range(images: np.ndarray) -> tuple[Any, Any]:
+    """The value of black, and the span from there to white, as float32."""
+    if images.dtype == np.uint8:
+        return np.float32(0), np.float32(255)
+    low = images.min(axis=0).min(axis=(0, 1)).astype(np.float32)
+    high = images.max(axis=0).max(axis=(0, 1)).astype(np.float32)
+    if low.min() >= 0 and high.max() <= 1:
+        return np.float32(0), np.float32(1)
+    if low.min() >= 0 and DIMMEST_BYTE_SCALE <= high.max() <= 255:
+        return np.float32(0), np.float32(255)
+    # Stretching each channel on its own undoes a per-channel normalisation.
+    return low, np.where(high > low, high - low, np.float32(1))
+
+
+def _column_statistics(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, without a float64 copy of the whole table."""
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    blocks = np.array_split(vectors, 1 + vectors.size // BLOCK_VALUES)
+    deviation = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(vectors))
+    # The mean of equal numbers can be off by a rounding error, which scaling would blow up.
+    constant = (vectors.min(axis=0) == vectors.max(axis=0)) | (deviation == 0)
+    return np.where(constant, vectors[0], mean), np.where(constant, 1.0, deviation)

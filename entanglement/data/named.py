@@ -1,0 +1,145 @@
+"""The named data sets: their files, where those come from, and their class names."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from entanglement.common.errors import InputError
+from entanglement.data import formats
+from entanglement.data.arrays import from_arrays
+from entanglement.data.dataset import Dataset
+from entanglement.data.downloads import Download, download_all
+
+# Images, their official class numbers, and the name of each number if it has one.
+Contents = tuple[np.ndarray, np.ndarray, Sequence[str] | None]
+
+URLS = {
+    "cifar10": "https://www.cs.toronto.edu/~kriz/",
+    "cifar100": "https://www.cs.toronto.edu/~kriz/",
+    "svhn": "http://ufldl.stanford.edu/housenumbers/",
+    "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+}
+MD5 = {
+    "cifar10": {"cifar-10-python.tar.gz": "c58f30108f718f92721af3b95e74349a"},
+    "cifar100": {"cifar-100-python.tar.gz": "eb9058c3a382ffc7106e4002c42a8d85"},
+    "svhn": {
+        "train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373",
+        "test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3",
+    },
+    "mnist": {
+        "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+        "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+        "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+        "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+    },
+    "fashion-mnist": {
+        "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+        "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+        "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+    },
+}
+IMAGENET16_PAGE = "https://github.com/D-X-Y/NAS-Bench-201"
+FASHION_CLASSES = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
+
+
+def canonical_name(text: str) -> str | None:
+    """The data set that ``text`` names, in any letter case, with or without hyphens."""
+    return next((name for name in READERS if _spelling(name) == _spelling(text)), None)
+
+
+def load_named(name: str, split: str, root: Path) -> Dataset:
+    """Read a split from the data folder ``root``, downloading its files if they are missing."""
+    try:
+        images, numbers, names = READERS[name](root, split)
+        data = from_arrays(name, images, numbers.astype(np.int64))
+        return replace(data, classes=tuple(names[n] for n in data.labels)) if names else data
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error) as error:
+        raise InputError(
+            f"Can't read the {split} files of {name} in {root} ({error!r}). "
+            "If they are damaged, delete them and run this again."
+        ) from error
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def _download(name: str, files: Sequence[str], root: Path, folder: str = "") -> None:
+    downloads = [Download(URLS[name] + file, MD5[name][file], folder) for file in files]
+    download_all(name, downloads, root)
+
+
+def _from_archive(name: str, root: Path, folder: str, members: Sequence[str]) -> list[Path]:
+    files = [root / folder / member for member in members]
+    if not all(file.is_file() for file in files):
+        _download(name, list(MD5[name]), root, folder)
+    return files
+
+
+def _cifar10(root: Path, split: str) -> Contents:
+    members = [f"data_batch_{n}" for n in range(1, 6)] if split == "train" else ["test_batch"]
+    meta, *files = _from_archive("cifar10", root, "cifar-10-batches-py", ["batches.meta", *members])
+    return *formats.read_batches(files, 32, "labels"), formats.read_record(meta)["label_names"]
+
+
+def _cifar100(root: Path, split: str) -> Contents:
+    meta, file = _from_archive("cifar100", root, "cifar-100-python", ["meta", split])
+    names = formats.read_record(meta)["fine_label_names"]
+    return *formats.read_batches([file], 32, "fine_labels"), names
+
+
+def _imagenet16(root: Path, split: str) -> Contents:
+    members = [f"train_data_batch_{n}" for n in range(1, 11)] if split == "train" else ["val_data"]
+    for folder in (root / "ImageNet16", root):
+        files = [folder / member for member in members]
+        if all(file.is_file() for file in files):
+            images, numbers = formats.read_batches(files, 16, "labels", last=120)
+            return images, numbers - 1, None  # the benchmark counts its classes from 0
+    raise InputError(
+        f"ImageNet16-120 is not in {root}, and can't be downloaded automatically. Get ImageNet16 "
+        f"by the link on {IMAGENET16_PAGE}, and put train_data_batch_1 to train_data_batch_10 "
+        f"and val_data in {root / 'ImageNet16'}."
+    )
+
+
+def _svhn(root: Path, split: str) -> Contents:
+    file = root / f"{split}_32x32.mat"
+    if not file.is_file():
+        _download("svhn", [file.name], root)
+    return *formats.read_svhn(file), None
+
+
+def _idx(name: str, folder: str, names: Sequence[str] | None, root: Path, split: str) -> Contents:
+    prefix = "train" if split == "train" else "t10k"
+    unpacked = [root / folder / f"{prefix}-{part}-ubyte" for part in ("images-idx3", "labels-idx1")]
+    files = [file if file.is_file() else file.with_suffix(".gz") for file in unpacked]
+    _download(name, [file.name for file in files if not file.is_file()], root, folder)
+    return formats.read_idx(files[0]), formats.read_idx(files[1]), names
+
+
+def _digits(root: Path, split: str) -> Contents:
+    if split != "train":
+        raise InputError("digits has no test split. Leave out --split.")
+    return *formats.read_digits(), None
+
+
+READERS: Mapping[str, Callable[[Path, str], Contents]] = {
+    "cifar10": _cifar10,
+    "cifar100": _cifar100,
+    "ImageNet16-120": _imagenet16,
+    "svhn": _svhn,
+    "mnist": partial(_idx, "mnist", "MNIST/raw", None),
+    "fashion-mnist": partial(_idx, "fashion-mnist", "FashionMNIST/raw", FASHION_CLASSES),
+    "digits": _digits,
+}

@@ -1,0 +1,85 @@
+"""Reading ``.npy`` and ``.npz`` files."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from entanglement.common.errors import InputError
+from entanglement.data.limits import check_size
+from entanglement.data.pickles import read_pickle
+
+SAMPLE_KEYS = ("x", "data", "images", "features", "inputs", "embeddings", "arr_0")
+LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
+
+
+def read_npy(path: Path) -> np.ndarray:
+    """The file's array, mapped rather than read, so that a few rows of a huge file are cheap."""
+    with _explained(path), path.open("rb") as stream:
+        if _header(stream)[1].hasobject:
+            return read_pickle(stream, path)
+        return np.load(path, mmap_mode="r")
+
+
+def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The samples of a split, and their labels if the archive has any."""
+    with _explained(path), zipfile.ZipFile(path) as archive:
+        keys = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
+        samples = _find_key(keys, SAMPLE_KEYS, split)
+        if samples is None and split == "train":
+            others = [key for key in keys if key != (label or _find_key(keys, LABEL_KEYS, split))]
+            samples = others[0] if len(others) == 1 else None
+        if samples is None:
+            wanted = "X and y" if split == "train" else "X_test and y_test"
+            raise InputError(
+                f"Can't tell which array of {path} holds the {split} samples. "
+                f"It has: {', '.join(keys)}. Save them as {wanted}."
+            )
+        if label is not None and label not in keys:
+            raise InputError(f"{path} has no array {label!r}. Choose from: {', '.join(keys)}.")
+        labels = label or _find_key(keys, LABEL_KEYS, split)
+        X = _read_member(archive, samples)
+        return X, None if labels is None else _read_member(archive, labels)
+
+
+def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:
+    patterns = ["{stem}"] if split == "train" else []
+    patterns += ["{stem}_{split}", "{split}_{stem}", "{stem}{split}", "{split}{stem}"]
+    by_spelling = {key.lower(): key for key in keys}
+    spellings = (form.format(stem=stem, split=split) for form in patterns for stem in stems)
+    return next((by_spelling[spelling] for spelling in spellings if spelling in by_spelling), None)
+
+
+def _read_member(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    name = f"{key} in {archive.filename}"
+    with archive.open(f"{key}.npy") as stream:
+        shape, dtype = _header(stream)
+        check_size(name, shape)
+        if dtype.hasobject:  # how NumPy saves a pandas column of class names
+            return read_pickle(stream, name)
+        stream.seek(0)
+        return np.lib.format.read_array(stream)
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    if np.lib.format.read_magic(stream) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(stream)
+    return shape, dtype
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is damaged or is not a {path.suffix} file ({error}). Save it again with NumPy."
+        ) from error
