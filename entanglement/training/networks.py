@@ -98,15 +98,16 @@ class ConvolutionalStack(nn.Module):
         for (inputs, outputs), stride in zip(pairwise(channels), strides, strict=True):
             self.body.append(StackedConvolution(generators, inputs, outputs, stride))
             self.body.append(_activation(smooth))
-        self.features = channels[-1] * rows * columns
-        self.head = StackedLinear(generators, self.features, classes)
+        self.head = StackedLinear(generators, channels[-1] * rows * columns, classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        networks, batch = x.shape[:2]
+        networks = len(x)
         # Channels stay last in memory, which is the faster layout on CPUs and on recent GPUs.
         images = x.permute(1, 2, 3, 0, 4).flatten(3).permute(0, 3, 1, 2) - 0.5
-        features = self.body(images).reshape(batch, networks, self.features)
-        return self.head(features.permute(1, 2, 0))
+        maps = self.body(images).permute(0, 2, 3, 1).unflatten(3, (networks, -1))
+        features = maps.permute(3, 0, 1, 2, 4).flatten(2)
+        # Transposed, so that the gradient comes back with channels last too.
+        return torch.baddbmm(self.head.bias.mT, features, self.head.weight.mT).mT
 
 
 class Classifier(nn.Module):

@@ -17,7 +17,7 @@ from entanglement.training.networks import Classifier, ConvolutionalStack, Perce
 Seed = int | Sequence[int]
 
 EVALUATION_VALUES = {"cpu": 2**19, "cuda": 2**27}  # input values per forward pass
-CLASSIFIER_STEPS = 1500
+CLASSIFIER_STEPS = 1200
 
 
 @dataclass(frozen=True)
