@@ -1,6 +1,5 @@
 """From arrays and tensors to a checked ``Dataset``. Every other source ends here."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ def from_arrays(
     y: Any,
     *,
     need_labels: bool = True,
-    feature_names: Sequence[str] | None = None,
+    is_channels_last: bool = False,
 ) -> Dataset:
     """Check samples and labels, and put images in the layout ``(N, H, W, C)``."""
-    samples = _samples(name, as_array(name, X))
+    samples = _samples(name, as_array(name, X), is_channels_last)
     if y is not None:
         codes, labels = encode_labels(name, as_array(f"The labels of {name}", y), len(samples))
     elif need_labels:
@@ -29,8 +28,7 @@ def from_arrays(
         codes, labels = np.zeros(len(samples), dtype=np.int64), np.array([UNLABELLED])
     if need_labels:
         check_categorical(name, labels, len(samples))
-    columns = None if feature_names is None else tuple(feature_names)
-    return Dataset(name, samples, codes, class_names(labels), labels, feature_names=columns)
+    return Dataset(name, samples, codes, class_names(labels), labels)
 
 
 def as_array(name: str, values: Any) -> np.ndarray:
@@ -50,7 +48,7 @@ def as_array(name: str, values: Any) -> np.ndarray:
         elif any(isinstance(value, str) for value in values):
             return np.array(values, dtype=object)  # a NaN among strings must not become "nan"
     try:
-        return np.asarray(values)
+        return values if isinstance(values, np.memmap) else np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name}: the samples differ in shape. Make them all one size.") from error
 
@@ -65,7 +63,7 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return images.transpose(0, 2, 3, 1) if is_channels_first else images
 
 
-def _samples(name: str, X: np.ndarray) -> np.ndarray:
+def _samples(name: str, X: np.ndarray, is_channels_last: bool) -> np.ndarray:
     if X.size == 0:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
     if not 1 <= X.ndim <= 4:
@@ -78,7 +76,7 @@ def _samples(name: str, X: np.ndarray) -> np.ndarray:
     if X.ndim <= 2:
         X, dtype = X.reshape(len(X), -1), np.result_type(X.dtype, np.float32)
     else:
-        X = channels_last(X)
+        X = X if is_channels_last else channels_last(X)
         dtype = np.dtype(np.uint8 if _holds_bytes(X) else np.float32)
     X = np.ascontiguousarray(X, dtype=dtype)
     _check_finite(name, X)

@@ -42,7 +42,7 @@ class Dataset:
         return self.X.ndim == 4
 
     def scaled(self, rows: Any = None) -> np.ndarray:
-        """``X[rows]`` as float32: pixels from 0 to 1, or columns standardised over the whole set."""
+        """``X[rows]`` as float32: pixels 0 to 1, or columns standardised over the whole set."""
         samples = self.X if rows is None else self.X[rows]
         offset, scale = self._offset_and_scale
         values = samples - offset
