@@ -64,9 +64,11 @@ def _install(download: Download, root: Path) -> None:
 def _fetch(download: Download, scratch: Path) -> Path:
     import pooch
 
-    name = download.file_name
-    store = pooch.Pooch(scratch, "", {name: f"md5:{download.md5}"}, urls={name: download.url})
+    file = scratch / download.file_name
     # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
-    with progress_bar(name, total=1, unit="B", unit_scale=True) as bar:
+    with progress_bar(file.name, total=1, unit="B", unit_scale=True) as bar:
         downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
-        return Path(store.fetch(name, downloader=downloader))
+        downloader(download.url, str(file), None)
+    if (md5 := pooch.file_hash(str(file), "md5")) != download.md5:
+        raise ValueError(f"the MD5 checksum of {file.name} is {md5}, not {download.md5}.")
+    return file

@@ -132,7 +132,10 @@ def _opened(file: Path) -> Iterator[Any]:
     from PIL import Image
 
     try:
-        with Image.open(file) as picture:
+        # Given a name rather than a stream, Pillow maps a rotated TIFF with its sides swapped.
+        with file.open("rb") as stream, Image.open(stream) as picture:
             yield picture
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{file} is not an image file. Replace or delete it.") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"Can't read the image {file} ({error}). Replace or delete it.") from error

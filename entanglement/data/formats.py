@@ -40,9 +40,12 @@ def read_idx(file: Path) -> np.ndarray:
 
 
 def read_svhn(file: Path) -> Labelled:
-    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError, loadmat
 
-    content = loadmat(file)
+    try:
+        content = loadmat(file)
+    except MatReadError as error:
+        raise ValueError(str(error)) from error
     return content["X"].transpose(3, 0, 1, 2), content["y"].ravel() % 10
 
 

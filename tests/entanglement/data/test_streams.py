@@ -1,0 +1,86 @@
+import itertools
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Subset, TensorDataset
+
+from entanglement import InputError
+from entanglement.data import limits, load_dataset
+
+IMAGES = torch.rand(20, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+NUMBERED = TensorDataset(IMAGES, torch.arange(20))
+
+
+class AugmentedPictures(torch.utils.data.Dataset):
+    classes = ("cat", "dog")
+
+    def __len__(self):
+        return 1_000_000
+
+    def __getitem__(self, index):
+        colour = (random.randrange(256), np.random.randint(256), int(torch.randint(256, ())))  # noqa: NPY002
+        return Image.new("RGB", (8 + index % 3, 8), colour), index % 2
+
+
+def random_states():
+    return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        NUMBERED,
+        list(NUMBERED),
+        [{"image": image, "label": label} for image, label in NUMBERED],
+        DataLoader(NUMBERED, batch_size=7),
+        DataLoader(NUMBERED, batch_size=None),
+        DataLoader(NUMBERED, batch_size=3, shuffle=True),
+        DataLoader(NUMBERED, batch_size=3, shuffle=True, generator=torch.Generator()),
+    ],
+)
+@pytest.mark.parametrize("limit", [None, 5])
+def test_samples_keep_their_labels_and_loads_repeat(source, limit):
+    own = getattr(source, "generator", None) or torch.Generator()
+    before = random_states(), own.get_state().tolist()
+    data = load_dataset(source, limit=limit)
+    assert (random_states(), own.get_state().tolist()) == before
+    assert len(data.X) == (limit or 20)
+    np.testing.assert_array_equal(data.X, IMAGES[data.labels[data.y]].permute(0, 2, 3, 1))
+    torch.rand(1), torch.rand(1, generator=own)
+    np.testing.assert_array_equal(load_dataset(source, limit=limit).X, data.X)
+
+
+def test_persistent_workers_give_the_same_rows_each_time():
+    loader = DataLoader(NUMBERED, 4, shuffle=True, num_workers=1, persistent_workers=True)
+    np.testing.assert_array_equal(load_dataset(loader, limit=6).X, load_dataset(loader, limit=6).X)
+
+
+def test_a_limit_samples_a_huge_augmented_set():
+    before = random_states()
+    first, again = (load_dataset(AugmentedPictures(), limit=8, image_size=4) for _ in range(2))
+    assert random_states() == before
+    np.testing.assert_array_equal(first.X, again.X)
+    assert load_dataset(Subset(AugmentedPictures(), [3])).classes == ("dog",)
+    with pytest.raises(InputError, match="pass image_size"):
+        load_dataset(AugmentedPictures(), limit=8)
+    with pytest.raises(InputError, match="too large"):
+        load_dataset(AugmentedPictures(), image_size=32)
+
+
+def test_an_endless_generator_stops_at_either_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 100)
+    pairs = ((np.full(4, n), "ab"[n % 2]) for n in itertools.count())
+    assert load_dataset(pairs, limit=3).X[:, 0].tolist() == [0, 1, 2]
+    with pytest.raises(InputError, match="too large"):
+        load_dataset(pairs)
+
+
+@pytest.mark.parametrize("source", [TensorDataset(IMAGES), DataLoader(IMAGES, batch_size=8)])
+def test_unlabelled_sources(source):
+    assert load_dataset(source, need_labels=False).X.shape == (20, 6, 6, 3)
+    with pytest.raises(InputError, match="no labels"):
+        load_dataset(source)

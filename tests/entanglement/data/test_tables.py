@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from entanglement import InputError
+from entanglement.common.files import write_csv
+from entanglement.data import delimited, load_dataset
+
+CLEAN = "width,height,species\n1.5,2,cat\n-3,4.25,dog\n5,6e2,cat\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+X = [[1.5, 2], [-3, 4.25], [5, 600]]
+FRAME = pd.DataFrame(X, columns=["width", "height"], index=[9, 4, 7]).assign(
+    species=["cat", "dog", "cat"]
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, label="species", encoding="utf-8", **options):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return load_dataset(tmp_path / "table.csv", label=label, **options)
+
+    return read
+
+
+def assert_clean(data):
+    assert data.X.tolist() == X
+    assert (data.classes, data.y.tolist()) == (("cat", "dog"), [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").replace("species", "Species"),
+        CLEAN.replace("\n", ",,\n\n,,,,\n"),
+        CLEAN.replace("1.5", '"1,5"').replace("4.25", '"4,25"'),
+        EUROPEAN,
+        "sep=;\n" + EUROPEAN,
+        "Pets, measured in May;;\n;;\n" + EUROPEAN,
+        "Pets, measured\n\n" + CLEAN,
+        FRAME.to_csv(),
+    ],
+)
+def test_saved_variants_give_the_clean_result(read, text):
+    data = read(text)
+    assert_clean(data)
+    assert data.feature_names == ("width", "height")
+
+
+def test_finding_the_header_and_the_label(read):
+    assert_clean(read(CLEAN.partition("\n")[2], label="-1"))
+    assert_clean(read(CLEAN.replace("species", "Label"), label=None))
+    assert_clean(read(CLEAN.replace("width,height", "400,410")))
+    assert read("0,1,2\n5,6,0\n7,8,1\n", label=2).X.tolist() == [[5, 6], [7, 8]]
+    assert read("a,b\n1,2\n", label=None, need_labels=False).X.tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("NA", "None"),
+        ("nan", "null"),
+        ("007", "7"),
+        ("1.1", "1.10"),
+        ("2", "10"),
+        ("<b>x</b>", "=1+1"),
+    ],
+)
+def test_class_names_survive_a_round_trip(tmp_path, names):
+    write_csv(tmp_path / "a.csv", [{"x": 1, "label": name} for name in names])
+    assert load_dataset(tmp_path / "a.csv").classes == names
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n" + CLEAN.replace("4.25", ""), "line 4, column 'height' is blank"),
+        (CLEAN.replace("4.25", "inf"), "line 3, column 'height' holds 'inf'"),
+        (CLEAN.replace("1.5", "wide"), "line 2, column 'width' holds 'wide'"),
+        (CLEAN.replace("dog", ""), "line 3, column 'species' is blank"),
+        (CLEAN.replace("4.25", "4,25"), "line 3 has 4 cells"),
+        (CLEAN.replace(".", ","), "line 2 has 4 cells"),
+        (EUROPEAN.replace("6e2", "1.000"), "decimal mark is unclear"),
+        ('a,species\n"1,234",cat\n5,dog\n', "decimals or thousands"),
+        (CLEAN.replace("species", "kind"), "no column 'species'.*width, height, kind"),
+        (CLEAN.replace("width", "species"), "more than one column"),
+        ("species\ncat\ndog\n", "no column of features"),
+        ("", "is empty"),
+    ],
+)
+def test_bad_tables_name_the_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_other_encodings_and_huge_files_are_refused(read, monkeypatch):
+    with pytest.raises(InputError, match="UTF-8"):
+        read(CLEAN, encoding="utf-16")
+    monkeypatch.setattr(delimited, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="too large"):
+        read(CLEAN)
+
+
+def test_a_row_counter_is_pointed_out(read):
+    data = read("id,x,species\n" + "".join(f"{n},1,{n // 10}\n" for n in range(20)))
+    assert "'id' counts the rows" in data.warnings[0]
+
+
+def test_frames_and_parquet_leave_the_index_out(tmp_path):
+    FRAME.astype({"species": "category"}).to_parquet(tmp_path / "a.parquet")
+    assert_clean(load_dataset(tmp_path / "a.parquet", label="species"))
+    assert_clean(load_dataset(FRAME.set_index("species"), label="species"))
+    assert_clean(load_dataset(FRAME.drop(columns="species").convert_dtypes(), FRAME.species))
+
+
+def test_a_column_of_embeddings(tmp_path):
+    pd.DataFrame({"embedding": X, "label": FRAME.species}).to_parquet(tmp_path / "a.parquet")
+    assert_clean(load_dataset(tmp_path / "a.parquet"))
+
+
+@pytest.mark.parametrize("value", [np.nan, None, "tall"])
+def test_a_bad_cell_in_a_frame_is_named(value):
+    with pytest.raises(InputError, match=r"row 1 .* column 'height'"):
+        load_dataset(FRAME.assign(height=[1, value, 2]), label="species")
