@@ -1,0 +1,150 @@
+"""``entangle measure``: which class pairs are entangled, how curved, and in how many dimensions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from entanglement.cli.data_options import chosen_data, data_options
+from entanglement.common.commands import FILE, PLOT_SUFFIXES, common_options, emit, plot_option
+from entanglement.common.console import format_table, number, paragraph
+from entanglement.common.files import (
+    atomic_path,
+    check_output,
+    plain,
+    to_json,
+    write_csv,
+    write_text,
+)
+
+if TYPE_CHECKING:
+    from entanglement.measuring.records import Measurement, Pair
+
+CLASSES_SHOWN = 10
+
+
+@click.command()
+@data_options
+@click.option("--measures", default="lsvc,hessian,dimension", help="What to measure.")
+@click.option("--hessian-pairs", type=int, default=1, help="Hardest pairs to get a curvature.")
+@click.option("--estimators", default="mle,two_nn,fisher_s", help="Of dimension; or 'all'.")
+@click.option("--top", type=click.IntRange(1), default=10, help="Pairs to show in the table.")
+@plot_option
+@click.option("--out", type=FILE, help="Write the result as .json, or every pair as .csv.")
+@common_options
+def measure(top: int, plot: Path | None, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Find how entangled each pair of classes is.
+
+    DATA is a data set's name or path; by default, scikit-learn's digits. It also gets an intrinsic
+    dimension, and the boundary of its hardest pair a curvature.
+    """
+    data = chosen_data(options, default="digits")
+    for path, suffixes in ((out, (".json", ".csv")), (plot, PLOT_SUFFIXES)):
+        if path:
+            check_output(path, suffixes, [data, options["label"]])
+
+    from entanglement.data import load_dataset
+    from entanglement.measuring import measure as run
+
+    # Loaded here because the plot shows samples too.
+    reading = {name: options[name] for name in ("label", "split", "image_size", "data_dir")}
+    need_labels = options["measures"].strip().lower() != "dimension"
+    dataset = load_dataset(data, need_labels=need_labels, **reading)
+    result = run(dataset, **options)
+    payload = plain(result)
+    payload["pairs"] = [
+        {name: value for name, value in pair.items() if value is not None}
+        for pair in payload["pairs"]
+    ]
+    if out and out.suffix.lower() == ".csv":
+        write_csv(out, [*map(_pair_row, result.pairs)] or _dimension_rows(result))
+    elif out:
+        write_text(out, to_json(payload) + "\n")
+    if plot:
+        from entanglement.plots.overview import overview_figure
+
+        with atomic_path(plot) as scratch:
+            overview_figure(result, dataset).savefig(scratch, dpi=120)
+    emit(payload, _describe(result, top), as_json)
+
+
+def _pair_row(pair: "Pair") -> dict[str, Any]:
+    return {
+        "class_a": pair.classes[0],
+        "class_b": pair.classes[1],
+        "n_samples": pair.n_samples,
+        "entanglement": pair.entanglement,
+        "interval_low": pair.interval[0],
+        "interval_high": pair.interval[1],
+        "nonlinear_error": pair.nonlinear_error,
+        "reading": pair.reading,
+        "lsvc_train_accuracy": pair.lsvc_train_accuracy,
+        "lsvc_test_accuracy": pair.lsvc_test_accuracy,
+        "curvature": pair.curvature,
+    }
+
+
+def _dimension_rows(result: "Measurement") -> list[dict[str, Any]]:
+    by_class = [{"class": name, **values} for name, values in result.class_dimension.items()]
+    return [{"class": None, **result.intrinsic_dimension}, *by_class]
+
+
+def _describe(result: "Measurement", top: int) -> str:
+    parts = [
+        paragraph(
+            f"{result.settings['data']}: {result.n_samples:,} samples, "
+            f"{result.n_features:,} features, {len(result.classes):,} classes"
+        )
+    ]
+    if result.pairs:
+        parts.append(_pair_table(result.pairs, top))
+        parts.append(
+            paragraph(
+                "Entanglement is a linear classifier's held-out error: 0 is separable, 0.5 is "
+                "chance. Where the non-linear error is far lower, the boundary is curved; where it "
+                "is not, the classes overlap. Training accuracy flatters wide data."
+            )
+        )
+    parts += [_curvature_line(pair) for pair in result.pairs if pair.curvature is not None]
+    if result.intrinsic_dimension:
+        parts.append(_dimension_lines(result))
+    return "\n\n".join(parts)
+
+
+def _pair_table(pairs: "tuple[Pair, ...]", top: int) -> str:
+    header = ["classes", "reading", "entanglement", "95% interval", "non-linear", "train acc."]
+    rows = [
+        [
+            " / ".join(pair.classes),
+            pair.reading,
+            number(pair.entanglement),
+            "-".join(map(number, pair.interval)),
+            number(pair.nonlinear_error),
+            number(pair.lsvc_train_accuracy),
+            f"{pair.n_samples:,}",
+        ]
+        for pair in pairs[:top]
+    ]
+    rest = f"\n... and {len(pairs) - top:,} more (see --top, --out)" if len(pairs) > top else ""
+    return format_table([*header, "samples"], rows, text=2) + rest
+
+
+def _curvature_line(pair: "Pair") -> str:
+    return paragraph(
+        f"Boundary curvature of {' / '.join(pair.classes)}: {number(pair.curvature, '.2f')} "
+        "(0 is flat; 1 is a sphere as large as the data)."
+    )
+
+
+def _dimension_lines(result: "Measurement") -> str:
+    def listed(values: list[tuple[str, float | None]]) -> str:
+        return ", ".join(f"{name}: {number(value, '.1f')}" for name, value in values)
+
+    lines = [paragraph(f"Intrinsic dimension by {listed([*result.intrinsic_dimension.items()])}.")]
+    first = next(iter(result.intrinsic_dimension))
+    by_class = [(name, values[first]) for name, values in result.class_dimension.items()]
+    by_class.sort(key=lambda item: -(item[1] or 0))
+    if len(by_class) > 1:
+        rest = ", ..." if len(by_class) > CLASSES_SHOWN else "."
+        lines.append(paragraph(f"By class ({first}), {listed(by_class[:CLASSES_SHOWN])}{rest}"))
+    return "\n".join(lines)

@@ -1,0 +1,147 @@
+"""How entangled a labelled data set is: by class pair, by curvature and by dimension."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from entanglement.boundary import curvature
+from entanglement.common.compute import resolve_device, torch_threads
+from entanglement.common.errors import InputError, check_choice, check_integer
+from entanglement.common.version import VERSION
+from entanglement.common.workers import resolve_jobs
+from entanglement.data import load_dataset
+from entanglement.dimension import ESTIMATORS, MAX_ROWS
+from entanglement.measuring.dimensions import ROWS_PER_CLASS, Estimates, measure_dimensions
+from entanglement.measuring.networks import FreshNetworks, OwnModel
+from entanglement.measuring.plan import Codes, classes_of, named_pairs, plan_pairs
+from entanglement.measuring.records import Measurement, Pair
+from entanglement.measuring.separation import measure_pairs
+from entanglement.separation.held_out import C_GRID
+from entanglement.separation.pair import TRAINING_C
+from entanglement.separation.sampling import FOLDS
+from entanglement.training.trainer import CLASSIFIER_STEPS
+
+MEASURES = ("lsvc", "hessian", "dimension")
+DEFAULT_ESTIMATORS = ("mle", "two_nn", "fisher_s")
+NO_BOUNDARY = (
+    "No curvature for {!r} and {!r}: the network gets every sample of one class wrong. "
+    "If it is your own, check that it returns logits."
+)
+
+# Our choices where the paper makes none. They are recorded with every result.
+METHOD = {
+    "folds": FOLDS,
+    "training_c": TRAINING_C,
+    "held_out_c_grid": C_GRID,
+    "boundary_points": curvature.POINTS,
+    "training_steps": CLASSIFIER_STEPS,
+    "dimension_rows": MAX_ROWS,
+    "dimension_rows_per_class": ROWS_PER_CLASS,
+}
+
+
+@torch.inference_mode(False)
+def measure(
+    X: Any,
+    y: Any = None,
+    *,
+    classes: Any = None,
+    measures: str | Iterable[str] = MEASURES,
+    per_class: int | None = None,
+    hessian_pairs: int = 1,
+    model: torch.nn.Module | None = None,
+    estimators: str | Iterable[str] = DEFAULT_ESTIMATORS,
+    label: str | None = None,
+    split: str = "train",
+    image_size: int | None = None,
+    data_dir: str | Path | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    device: str | torch.device = "cpu",
+) -> Measurement:
+    """Measure how hard the classes of a data set are to tell apart.
+
+    Args:
+        X: An array, tensor or DataFrame; a data set's name or path; a torch Dataset or DataLoader.
+        y: The labels, unless ``X`` holds them.
+        classes: Two class names, or a list of such pairs. By default, every pair.
+        measures: Any of "lsvc", "hessian" (which needs "lsvc", and adds it) and "dimension".
+        per_class: The most rows to draw from each class: 1,000, or fewer past ten classes.
+        hessian_pairs: How many pairs, hardest first, get a curvature.
+        model: A trained classifier whose boundary is measured, in place of one trained here.
+        estimators: Estimators of intrinsic dimension. The first also runs on each class.
+        label: The label column of a table.
+
+    Example:
+        >>> result = measure("digits", classes=(1, 8), measures="lsvc")
+        >>> result.pairs[0].entanglement < 0.1
+        True
+    """
+    wanted = _choices("measure", measures, MEASURES)
+    names = _choices("estimator", estimators, ESTIMATORS)
+    seed, jobs, device = check_integer("seed", seed, 0), resolve_jobs(jobs), resolve_device(device)
+    hessian_pairs = check_integer("hessian_pairs", hessian_pairs, 1)
+    per_class = None if per_class is None else check_integer("per_class", per_class, FOLDS)
+    if model is not None and "hessian" not in wanted:
+        raise InputError("A model is used only for its curvature. Add 'hessian' to measures.")
+    wants_pairs = wanted != ["dimension"]
+    reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
+    dataset = load_dataset(X, y, data_dir=data_dir, need_labels=wants_pairs, **reading)
+    network = FreshNetworks(dataset, device) if model is None else OwnModel(model, dataset, X)
+    named = named_pairs(dataset, classes)
+    codes = classes_of(dataset, named)
+    plan = plan_pairs(dataset, named, per_class, seed) if wants_pairs else None
+    warnings = [*dataset.warnings, *(plan.warnings if plan else ())]
+
+    pairs: dict[Codes, Pair] = {}
+    whole: Estimates = {}
+    by_class: dict[str, Estimates] = {}
+    with threadpool_limits(jobs), torch_threads(jobs):
+        if plan:
+            pairs = measure_pairs(dataset, plan, jobs)
+            for pair in list(pairs)[: hessian_pairs if "hessian" in wanted else 0]:
+                if bending := network.bending(plan.rows(pair), pair, seed):
+                    pairs[pair] = replace(pairs[pair], **asdict(bending))
+                else:
+                    warnings.append(NO_BOUNDARY.format(*pairs[pair].classes))
+        if "dimension" in wanted:
+            whole, by_class, notes = measure_dimensions(dataset, codes, names, seed)
+            warnings += notes
+
+    settings = {
+        "version": VERSION,
+        "data": dataset.name,
+        **reading,
+        "classes": named and [[dataset.classes[code] for code in pair] for pair in named],
+        "measures": wanted,
+        "per_class": plan and plan.per_class,
+        "hessian_pairs": hessian_pairs,
+        "model": None if model is None else type(model).__name__,
+        "estimators": names,
+        "seed": seed,
+        "device": str(device),
+        "method": dict(METHOD),
+    }
+    return Measurement(
+        n_samples=int(np.isin(dataset.y, codes).sum()),
+        n_features=dataset.X[0].size,
+        classes=tuple(dataset.classes[code] for code in codes),
+        intrinsic_dimension=whole,
+        class_dimension=by_class,
+        pairs=tuple(pairs.values()),
+        settings=settings,
+        warnings=tuple(warnings),
+    )
+
+
+def _choices(kind: str, given: str | Iterable[str], known: Collection[str]) -> list[str]:
+    """Read a list of names, or one string with commas; "all" stands for every one."""
+    names = [name.strip() for name in given.split(",")] if isinstance(given, str) else list(given)
+    chosen = [check_choice(kind, name, (*known, "all")) for name in names or [""]]
+    expanded = (name for choice in chosen for name in (known if choice == "all" else [choice]))
+    return list(dict.fromkeys(expanded))

@@ -1,0 +1,1 @@
+"""Figures, one to a file. Each draws onto matplotlib axes that it is given."""

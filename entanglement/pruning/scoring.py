@@ -1,0 +1,68 @@
+"""Score every sample with networks trained on the set: its gradient norm, and its distance."""
+
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import numpy as np
+import torch
+
+from entanglement.boundary.proximity import log_gradient_norms, signed_distances
+from entanglement.common.compute import torch_threads
+from entanglement.common.console import progress
+from entanglement.separation.sampling import grouped_folds
+from entanglement.training import train_classifier
+
+DISTANCE_FOLDS = 3
+
+
+def score_samples(
+    X: np.ndarray, y: np.ndarray, groups: np.ndarray, *, seed: int, jobs: int, device: torch.device
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every sample's ``gradient_scores``, and its signed distance in a network that never saw it.
+
+    Rows of one group are held out together.
+    """
+    order = np.random.default_rng(seed).permutation(len(y))
+    folds = np.empty_like(order)
+    folds[order] = grouped_folds(y[order], groups[order], DISTANCE_FOLDS)
+    masks = [folds == fold for fold in range(DISTANCE_FOLDS)]
+    # Threads rather than processes: torch can't differentiate in a fork of a process that has
+    # differentiated with a GPU present. Each network runs on one, so jobs changes no result.
+    pool = ThreadPoolExecutor(jobs if device.type == "cpu" else 1)
+    try:
+        with torch_threads(1):
+            scores = pool.submit(gradient_scores, X, y, seed=seed, device=device)
+            parts = [pool.submit(_distances, X, y, held, seed, device) for held in masks]
+            for future in progress(as_completed([scores, *parts]), "Networks", 1 + len(parts)):
+                future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    distances = np.empty(len(y))
+    for held, part in zip(masks, parts, strict=True):
+        distances[held] = part.result()
+    return scores.result(), distances
+
+
+def gradient_scores(
+    X: np.ndarray, y: np.ndarray, *, seed: int, device: str | torch.device = "cpu"
+) -> np.ndarray:
+    """The natural logarithm of each scaled sample's gradient norm, in a network trained on all."""
+    samples, codes = torch.as_tensor(X, device=device), torch.as_tensor(y, device=device)
+    network = train_classifier(samples, codes, seed=seed, device=device)
+    return log_gradient_norms(network, samples, codes).cpu().numpy()
+
+
+def _distances(
+    X: np.ndarray, y: np.ndarray, held: np.ndarray, seed: int, device: torch.device
+) -> np.ndarray:
+    """The signed distances of the rows in the mask ``held``, in a network trained on the others.
+
+    They are NaN for a class that has no other rows, as the network knows no boundary for it.
+    """
+    distances = np.full(held.sum(), np.nan)
+    known = np.isin(y[held], y[~held])
+    if known.any():
+        network = train_classifier(X[~held], y[~held], seed=seed, device=device)
+        rows = np.flatnonzero(held)[known]
+        samples, codes = (torch.as_tensor(values[rows], device=device) for values in (X, y))
+        distances[known] = signed_distances(network, samples, codes).cpu().numpy()
+    return distances

@@ -1,0 +1,1 @@
+"""How well two classes separate: by a hyperplane, and by a curved surface."""
