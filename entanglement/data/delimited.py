@@ -19,7 +19,7 @@ PREVIEW_LINES = 50
 # Commas come last: in a file that has either of the others, they may be decimal commas.
 DELIMITERS = "\t;,"
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Row(NamedTuple):
@@ -37,9 +37,9 @@ class Table:
         self._delimiter = max(DELIMITERS, key=lambda mark: _regular_lines(preview, mark))
         self._rows = _filled_rows(itertools.chain(preview, lines), self._delimiter)
         self.columns = self._read_header({name.casefold() for name in known_names})
-        self._first_point: str | None = None
-        self._first_comma: str | None = None
-        self._commas_are_decimal = self._delimiter == ";"
+        self._first_use: dict[str, str] = {}
+        # The decimal mark that goes with the delimiter needs no proof; the other one does.
+        self._decimal_marks = {"," if self._delimiter == ";" else "."}
 
     def __iter__(self) -> Iterator[Row]:
         """Each row that is not empty, with one stripped cell per column."""
@@ -66,13 +66,10 @@ class Table:
         """Cells that must be finite numbers, with decimal points or decimal commas."""
         cells = [row.cells[column] for column in columns]
         joined = "".join(cells)
-        if "." in joined and not self._first_point:
-            self._first_point = self._first_with(".", row, columns)
+        for mark in ".,":
+            if mark in joined:
+                self._note_mark(mark, row, columns)
         if "," in joined:
-            self._first_comma = self._first_comma or self._first_with(",", row, columns)
-            self._commas_are_decimal = self._commas_are_decimal or any(
-                "," in cell and not THOUSANDS.fullmatch(cell) for cell in cells
-            )
             cells = [cell.replace(",", ".") for cell in cells]
         try:
             values = np.array(cells, dtype=np.float64)
@@ -107,22 +104,22 @@ class Table:
         self._rows = itertools.chain(rows[start + has_names :], self._rows)
         return header if has_names else [str(number) for number in range(len(header))]
 
-    def _first_with(self, mark: str, row: Row, columns: Sequence[int]) -> str:
-        column = next(column for column in columns if mark in row.cells[column])
-        return f"{row.cells[column]!r} (line {row.line}, column {self.columns[column]!r})"
+    def _note_mark(self, mark: str, row: Row, columns: Sequence[int]) -> None:
+        if mark in self._first_use and mark in self._decimal_marks:
+            return
+        marked = {row.cells[n]: self.columns[n] for n in columns if mark in row.cells[n]}
+        cell, column = next(iter(marked.items()))
+        self._first_use.setdefault(mark, f"{cell!r} (line {row.line}, column {column!r})")
+        if not all(map(THOUSANDS.fullmatch, marked)):
+            self._decimal_marks.add(mark)
 
     def _check_decimal_mark(self) -> None:
-        remedy = "Save it with decimal points and no thousands separators."
-        if self._first_comma and self._first_point:
-            raise InputError(
-                f"{self.path} has both {self._first_comma} and {self._first_point}, "
-                f"so its decimal mark is unclear. {remedy}"
-            )
-        if self._first_comma and not self._commas_are_decimal:
-            raise InputError(
-                f"{self.path}: the comma in {self._first_comma} may mark decimals or thousands. "
-                f"{remedy}"
-            )
+        uses = " and ".join(self._first_use.values())
+        remedy = "Save it with commas between cells, decimal points and no thousands separators."
+        if len(self._first_use) > 1:
+            raise InputError(f"{self.path} has both {uses}: its decimal mark is unclear. {remedy}")
+        if self._first_use.keys() - self._decimal_marks:
+            raise InputError(f"{self.path}: {uses} may show decimals or thousands. {remedy}")
 
 
 @contextmanager
@@ -173,6 +170,6 @@ def _are_names(cells: Sequence[str], known_names: Collection[str]) -> bool:
 
 def _float_or_nan(cell: str) -> float:
     try:
-        return float(cell)
+        return float(cell.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return np.nan

@@ -23,7 +23,8 @@ def read_batches(files: Sequence[Path], side: int, key: str, last: int | None = 
         planes.append(batch["data"].reshape(len(numbers), 3, side, side)[kept])
         labels.append(numbers[kept])
     # Stacking whole planes is several times faster than copying a transposed view.
-    return np.stack(np.concatenate(planes).swapaxes(0, 1), axis=-1), np.concatenate(labels)
+    red, green, blue = np.concatenate(planes).swapaxes(0, 1)
+    return np.stack([red, green, blue], axis=-1), np.concatenate(labels)
 
 
 def read_record(file: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From tables (text files, Parquet files and DataFrames) to a ``Dataset``."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -116,6 +117,7 @@ def _frame_column(name: str, column: Any) -> np.ndarray:
 
 def _typed_labels(cells: Sequence[str]) -> np.ndarray:
     """Numbers, unless that would lose something, as it would with 007, or 1.1 beside 1.10."""
+    cells = [unicodedata.normalize("NFC", cell) for cell in cells]
     spellings = set(cells)
     if all(NUMBER.fullmatch(cell) and not re.match(r"0\d|\d{16}", cell) for cell in spellings):
         values = np.array([cell.replace(",", ".") for cell in cells], dtype=np.float64)
@@ -139,9 +141,16 @@ def _described(data: Dataset, columns: Sequence[str], features: Sequence[int]) -
             f"{data.name}: the column {names[0]!r} counts the rows. If it is not a feature, "
             "delete it: in a table sorted by class it gives the class away."
         )
-    if len({known.casefold() for known in data.classes}) < len(data.classes):
-        warnings.append(
-            f"{data.name} has classes that differ only in letter case; they stay apart."
-        )
+    if alike := _lookalikes(data.classes):
+        warnings.append(f"{data.name}: {alike} look alike, but count as different classes.")
     is_one_each = len(names) == data.X.shape[1]
     return replace(data, feature_names=names if is_one_each else None, warnings=tuple(warnings))
+
+
+def _lookalikes(classes: Sequence[str]) -> str | None:
+    seen: dict[str, str] = {}
+    for name in classes:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(". "), name)
+        if first != name:
+            return f"{first!r} and {name!r}"
+    return None

@@ -38,6 +38,8 @@ def assert_clean(data):
         CLEAN.replace(",", " , ").replace("species", "Species"),
         CLEAN.replace("\n", ",,\n\n,,,,\n"),
         CLEAN.replace("1.5", '"1,5"').replace("4.25", '"4,25"'),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
         EUROPEAN,
         "sep=;\n" + EUROPEAN,
         "Pets, measured in May;;\n;;\n" + EUROPEAN,
@@ -86,6 +88,7 @@ def test_class_names_survive_a_round_trip(tmp_path, names):
         (CLEAN.replace(".", ","), "line 2 has 4 cells"),
         (EUROPEAN.replace("6e2", "1.000"), "decimal mark is unclear"),
         ('a,species\n"1,234",cat\n5,dog\n', "decimals or thousands"),
+        ("a;species\n1.234;cat\n5;dog\n", "decimals or thousands"),
         (CLEAN.replace("species", "kind"), "no column 'species'.*width, height, kind"),
         (CLEAN.replace("width", "species"), "more than one column"),
         ("species\ncat\ndog\n", "no column of features"),
@@ -103,6 +106,11 @@ def test_other_encodings_and_huge_files_are_refused(read, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="too large"):
         read(CLEAN)
+
+
+def test_two_spellings_of_one_class(read):
+    assert read("x,species\n1,caf\xe9\n2,cafe\u0301\n").classes == ("caf\xe9",)
+    assert "'Cat.' and 'cat' look alike" in read(CLEAN + "1,2,Cat.\n").warnings[0]
 
 
 def test_a_row_counter_is_pointed_out(read):
