@@ -11,7 +11,7 @@ ROWS = (
     "eq. 10: intrinsic, at the lowest level",
     "eq. 10: added to that slope, by level",
 )
-# Tables 1 to 4 of Kienitz et al. (2022), in the order of ROWS; None where we have no reading.
+# Tables 1 to 4 of Kienitz et al. (2022), in the order of ROWS; None where it is not quoted.
 PUBLISHED = {
     "spiral": (
         ".55 / .72 / .87",
@@ -31,7 +31,7 @@ PUBLISHED = {
         None,
         "4.31***, 3.26***, 4.16***, 4.82***",
     ),
-    "svhn": (".83 / .87 / .92", "0.084***", None, None, "0.0003**", "0.00002", "0.0001, 0.0003***"),
+    "svhn": (".83 / .87 / .92", "0.084***", None, None, "0.0003**", None, "0.0001, 0.0003***"),
     "cifar10": (
         ".81 / .83 / .96",
         "0.112***",
@@ -58,7 +58,9 @@ def coefficients(fit: Regression, equation: str, ending: str) -> str:
 
 def print_comparison(fit: Regression, published: str | None) -> None:
     ours = (
-        " / ".join(f"{model.r2:.2f}"[1:] if model else "-" for model in fit.models.values()),
+        " / ".join(
+            f"{model.r2:.2f}".lstrip("0") if model else "-" for model in fit.models.values()
+        ),
         *(coefficients(fit, "eq8", name) for name in ("entanglement", "intrinsic", "extrinsic")),
         coefficients(fit, "eq9", "entanglement:intrinsic"),
         coefficients(fit, "eq10", "intrinsic"),

@@ -56,7 +56,7 @@ def _describe(result: "Regression") -> str:
         for name, test in result.tests.items()
         if test
     ]
-    parts = [format_table(["", "eq8", "std", "eq9", "std", "eq10", "std"], _rows(result))]
+    parts = [format_table(["", "eq8   ", "std", "eq9   ", "std", "eq10   ", "std"], _rows(result))]
     if tests:
         parts.append(format_table(["F-test", "F", "terms", "residual df", "p"], tests))
     parts.append(
@@ -75,20 +75,22 @@ def _rows(result: "Regression") -> Iterator[list[str]]:
     for name in sorted(names, key=lambda name: name == "intercept"):
         terms = [model.terms.get(name) if model else None for model in models]
         yield [name, *(cell for term in terms for cell in _cells(term))]
+        errors = [f"({_figure(term.se)})  " if term else "" for term in terms]
+        yield ["", *(cell for error in errors for cell in (error, ""))]
     for title, field in (("R2", "r2"), ("adjusted R2", "adjusted_r2"), ("F", "f")):
         style = _figure if field == "f" else number
         figures = [style(getattr(model, field)) if model else "-" for model in models]
-        yield [title, *(cell for figure in figures for cell in (figure, ""))]
+        yield [title, *(cell for figure in figures for cell in (f"{figure}   ", ""))]
 
 
 def _cells(term: "Term | None") -> tuple[str, str]:
     if term is None:
         return "", ""
     stars = "*" * sum(term.p < level for level in (0.1, 0.05, 0.01))
-    return f"{_figure(term.coef)}{stars} ({_figure(term.se, 2)})", f"{term.standardised:z.2f}"
+    return f"{_figure(term.coef)}{stars:3}", f"{term.standardised:z.2f}"
 
 
-def _figure(value: float, digits: int = 3) -> str:
-    """A few significant digits, and an exponent only where it is the shorter way."""
-    text = f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e6 else f"{value:.{digits}g}"
+def _figure(value: float) -> str:
+    """Three significant digits, and an exponent only where it is the shorter way."""
+    text = f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
     return text.replace("e-0", "e-")

@@ -76,6 +76,12 @@ def run_study(
             f"{censored} of {len(rows)} runs are censored: they did not reach {design.target:g} "
             f"with {design.max_size:,} samples. Lower --target, or raise --max-size or --steps."
         )
+    floor = design.sizes[0] / study.settings.get("available", 1)
+    if at_once := sum(math.isclose(x, floor, rel_tol=1e-5) for x in file.results.values()):
+        warnings.append(
+            f"{at_once} of {len(rows)} runs met the target at the smallest size, "
+            f"{design.sizes[0]}, so their values are upper bounds."
+        )
     settings = {"version": VERSION, **study.settings}
     return StudyResult(rows, censored, resumed, settings, tuple(warnings))
 

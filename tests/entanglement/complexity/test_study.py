@@ -189,5 +189,6 @@ def test_an_image_study_gives_shares_and_refuses_other_images(bright_or_dark, tm
         [7 / 60] * 4, rel=1e-5
     )
     assert "Left out 10 image(s)" in result.warnings[0]
+    assert "4 of 4 runs met the target at the smallest size" in result.warnings[1]
     with pytest.raises(InputError, match="other settings: digest"):
         run_study(ImageStudy(IMAGES, load_dataset(X[:, ::-1], y)), path, jobs=1)
