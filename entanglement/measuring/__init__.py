@@ -10,6 +10,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from entanglement.boundary import curvature
+from entanglement.boundary.network import SCHEDULE
 from entanglement.common.compute import resolve_device, torch_threads
 from entanglement.common.errors import InputError, check_choice, check_integer
 from entanglement.common.version import VERSION
@@ -24,7 +25,6 @@ from entanglement.measuring.separation import measure_pairs
 from entanglement.separation.held_out import C_GRID
 from entanglement.separation.pair import TRAINING_C
 from entanglement.separation.sampling import FOLDS
-from entanglement.training.trainer import CLASSIFIER_STEPS
 
 MEASURES = ("lsvc", "hessian", "dimension")
 DEFAULT_ESTIMATORS = ("mle", "two_nn", "fisher_s")
@@ -39,7 +39,7 @@ METHOD = {
     "training_c": TRAINING_C,
     "held_out_c_grid": C_GRID,
     "boundary_points": curvature.POINTS,
-    "training_steps": CLASSIFIER_STEPS,
+    "training": SCHEDULE,
     "dimension_rows": MAX_ROWS,
     "dimension_rows_per_class": ROWS_PER_CLASS,
 }

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from entanglement.boundary.curvature import Bending, boundary_bending
+from entanglement.boundary.network import train_smooth_network
 from entanglement.common.compute import torch_threads
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.measuring.plan import Codes
-from entanglement.training import train_classifier
 
 
 class FreshNetworks:
@@ -30,7 +30,7 @@ class FreshNetworks:
         positive = torch.as_tensor(y != y[0], device=self.device)
         # One thread, since training magnifies the rounding differences between thread counts.
         with progress_bar("Training a network", bar_format="{desc}..."), torch_threads(1):
-            network = train_classifier(X, positive.long(), seed=seed, device=self.device)
+            network = train_smooth_network(X, positive.long(), seed=seed, device=self.device)
 
         def gap(flat: Tensor) -> Tensor:
             return network(flat.unflatten(1, X.shape[1:])).diff(dim=1)[:, 0]

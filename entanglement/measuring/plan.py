@@ -38,7 +38,7 @@ class Plan:
 
 
 def named_pairs(dataset: Dataset, classes: Any) -> list[Codes] | None:
-    """The codes of ``classes``: two names, or several pairs of names. ``None`` if there are none."""
+    """The codes of ``classes``: two names, or several pairs of names; else ``None``."""
     given = list(classes) if _is_collection(classes) else [] if classes is None else [classes]
     if not given:
         return None

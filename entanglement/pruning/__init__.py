@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
+from entanglement.boundary.network import SCHEDULE
 from entanglement.common.compute import resolve_device
 from entanglement.common.errors import InputError, check_integer
 from entanglement.common.version import VERSION
@@ -23,7 +24,6 @@ from entanglement.pruning.records import PairChange, Pruning
 from entanglement.pruning.scoring import DISTANCE_FOLDS, score_samples
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
 from entanglement.separation.sampling import FOLDS, equal_row_groups
-from entanglement.training.trainer import CLASSIFIER_STEPS
 
 MAX_VALUES = 250_000_000
 
@@ -135,7 +135,7 @@ def prune(
         "method": {
             "folds": FOLDS,
             "distance_folds": DISTANCE_FOLDS,
-            "training_steps": CLASSIFIER_STEPS,
+            "training": SCHEDULE,
         },
     }
     return Pruning(

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import numpy as np
 import torch
 
+from entanglement.boundary.network import train_smooth_network
 from entanglement.boundary.proximity import log_gradient_norms, signed_distances
 from entanglement.common.compute import torch_threads
 from entanglement.common.console import progress
 from entanglement.separation.sampling import grouped_folds
-from entanglement.training import train_classifier
 
 DISTANCE_FOLDS = 3
 
@@ -47,7 +47,7 @@ def gradient_scores(
 ) -> np.ndarray:
     """The natural logarithm of each scaled sample's gradient norm, in a network trained on all."""
     samples, codes = torch.as_tensor(X, device=device), torch.as_tensor(y, device=device)
-    network = train_classifier(samples, codes, seed=seed, device=device)
+    network = train_smooth_network(samples, codes, seed=seed, device=device)
     return log_gradient_norms(network, samples, codes).cpu().numpy()
 
 
@@ -61,7 +61,7 @@ def _distances(
     distances = np.full(held.sum(), np.nan)
     known = np.isin(y[held], y[~held])
     if known.any():
-        network = train_classifier(X[~held], y[~held], seed=seed, device=device)
+        network = train_smooth_network(X[~held], y[~held], seed=seed, device=device)
         rows = np.flatnonzero(held)[known]
         samples, codes = (torch.as_tensor(values[rows], device=device) for values in (X, y))
         distances[known] = signed_distances(network, samples, codes).cpu().numpy()
