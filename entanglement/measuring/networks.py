@@ -53,10 +53,10 @@ class OwnModel:
             probe = self._inputs(np.arange(2))
             try:
                 self.outputs = self._logits(probe).shape[1]
-            except (RuntimeError, TypeError, ValueError) as error:
+            except (AttributeError, RuntimeError, TypeError, ValueError) as error:
                 raise InputError(
                     f"The model fails on a batch of shape {tuple(probe.shape)}: {error} "
-                    "Pass the samples as an array or tensor in the shape that it takes."
+                    "Pass the samples in the shape that it takes; it must return a tensor."
                 ) from error
 
     def columns(self, pair: Codes) -> Codes:

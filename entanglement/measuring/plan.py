@@ -21,6 +21,7 @@ MIN_DEFAULT_PER_CLASS = 50
 MAX_PAIRS = 20_000
 MAX_PAIR_VALUES = 40_000_000
 UNEVEN_RATIO = 2
+NOTABLE_REPEATS = 0.05
 NAMES_SHOWN = 10
 
 
@@ -82,7 +83,8 @@ def plan_pairs(
     drawn = class_samples(dataset.y, codes, per_class, seed)
     _check_size(2 * sorted(map(len, drawn.values()))[-2], features)
 
-    samples = {code: rows for code, rows in drawn.items() if _can_be_split(dataset.X[rows])}
+    distinct = {code: len(distinct_rows(dataset.X[rows])) for code, rows in drawn.items()}
+    samples = {code: rows for code, rows in drawn.items() if distinct[code] >= FOLDS}
     usable = [pair for pair in pairs or combinations(codes, 2) if samples.keys() >= set(pair)]
     small = name_list([dataset.classes[code] for code in codes if code not in samples])
     too_small = f"fewer than {FOLDS} distinct samples: {small}."
@@ -92,6 +94,12 @@ def plan_pairs(
             "Check the label column, or add samples."
         )
     warnings = [f"Skipped the classes with {too_small}"] if small else []
+    repeats = 1 - sum(distinct.values()) / sum(map(len, drawn.values()))
+    if repeats > NOTABLE_REPEATS:
+        warnings.append(
+            f"{repeats:.0%} of the samples repeat another. Equal samples are held out together, "
+            "so the errors are those on samples never seen."
+        )
     sizes = [2 * min(len(samples[code]) for code in pair) for pair in usable]
     if max(sizes) > UNEVEN_RATIO * min(sizes):
         warnings.append(
@@ -114,10 +122,6 @@ def _check_size(rows: int, features: int) -> None:
             f"A pair would hold {rows:,} samples of {features:,} features, and the limit is "
             f"{MAX_PAIR_VALUES:,} values. Lower --per-class or --image-size, or use fewer features."
         )
-
-
-def _can_be_split(samples: np.ndarray) -> bool:
-    return len(distinct_rows(samples)) >= FOLDS
 
 
 def name_list(names: Sequence[str]) -> str:

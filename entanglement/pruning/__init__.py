@@ -81,17 +81,18 @@ def prune(
         )
     plan = plan_pairs(dataset, named, per_class, seed)
     groups = equal_row_groups(dataset.X)
+    codes = pd.factorize(dataset.y)[0]  # in order of appearance, so that names sway nothing
 
     def without(kept: np.ndarray) -> tuple[Version, np.ndarray]:
         """The set with only the rows ``kept``, or their copies too, and each row's source."""
         if not refill:
             return Version(dataset.take(kept), groups[kept]), np.flatnonzero(kept)
-        filled, sources = refilled(dataset.X, dataset.y, kept, noise=noise, seed=seed)
+        filled, sources = refilled(dataset.X, codes, kept, noise=noise, seed=seed)
         return Version(replace(dataset, X=filled), groups[sources]), sources
 
     with threadpool_limits(jobs):
         scores, distances = score_samples(
-            dataset.scaled(), _by_appearance(dataset.y), groups, seed=seed, jobs=jobs, device=device
+            dataset.scaled(), codes, groups, seed=seed, jobs=jobs, device=device
         )
         kept = lowest_per_class(scores, dataset.y, keep)
         lots = np.random.default_rng([seed, 1]).random(len(scores))
@@ -153,11 +154,6 @@ def prune(
         settings=settings,
         warnings=tuple(warnings),
     )
-
-
-def _by_appearance(y: np.ndarray) -> np.ndarray:
-    """Number the classes in order of appearance, so that their names can't sway training."""
-    return pd.factorize(y)[0]
 
 
 def _sample_table(

@@ -29,6 +29,8 @@ def linear_distances(
     mask ``distinct`` marks.
     """
     distances = np.zeros(len(X))
+    if folds.min() == folds.max():  # every row is the same, so nothing can be held out
+        return distances
     for fold in np.unique(folds):
         train = folds != fold
         tuning = np.flatnonzero(train & distinct)[:TUNING_ROWS]
