@@ -12,7 +12,7 @@ from entanglement.boundary.points import Gap
 # Maps one direction per point to the Hessian's product with it.
 Product = Callable[[Tensor], Tensor]
 
-KRYLOV_SIZE = 24
+KRYLOV_SIZE = 32
 RESTART_NOISE = 1e-3
 SMOOTHNESS_TOLERANCE = 0.1
 TINY = 1e-30

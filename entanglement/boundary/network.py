@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from entanglement.training import train_classifier
 
 ROWS_PER_STEP = 2  # about 32 passes over the data
-MIN_STEPS = {"images": 300, "vectors": 1500}
+MIN_STEPS = {"images": 300, "vectors": 1000}
 MAX_STEPS = 4000
 SCHEDULE = {"rows_per_step": ROWS_PER_STEP, "min_steps": MIN_STEPS, "max_steps": MAX_STEPS}
 

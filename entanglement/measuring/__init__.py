@@ -28,10 +28,7 @@ from entanglement.separation.sampling import FOLDS
 
 MEASURES = ("lsvc", "hessian", "dimension")
 DEFAULT_ESTIMATORS = ("mle", "two_nn", "fisher_s")
-NO_BOUNDARY = (
-    "No curvature for {!r} and {!r}: the network gets every sample of one class wrong. "
-    "If it is your own, check that it returns logits."
-)
+UNDERFIT_MARGIN = 0.1
 
 # Our choices where the paper makes none. They are recorded with every result.
 METHOD = {
@@ -107,8 +104,7 @@ def measure(
             for pair in list(pairs)[: hessian_pairs if "hessian" in wanted else 0]:
                 if bending := network.bending(plan.rows(pair), pair, seed):
                     pairs[pair] = replace(pairs[pair], **asdict(bending))
-                else:
-                    warnings.append(NO_BOUNDARY.format(*pairs[pair].classes))
+                warnings += _network_warnings(pairs[pair])
         if "dimension" in wanted:
             whole, by_class, notes = measure_dimensions(dataset, codes, names, seed)
             warnings += notes
@@ -117,7 +113,7 @@ def measure(
         "version": VERSION,
         "data": dataset.name,
         **reading,
-        "classes": named and [[dataset.classes[code] for code in pair] for pair in named],
+        "classes": [[dataset.classes[code] for code in pair] for pair in named or ()] or None,
         "measures": wanted,
         "per_class": plan and plan.per_class,
         "hessian_pairs": hessian_pairs,
@@ -137,6 +133,22 @@ def measure(
         settings=settings,
         warnings=tuple(warnings),
     )
+
+
+def _network_warnings(pair: Pair) -> list[str]:
+    names = " / ".join(pair.classes)
+    if pair.network_accuracy is None:
+        return [
+            f"No curvature for {names}: the network gets every sample of one class wrong. "
+            "If it is your own, check that it returns logits."
+        ]
+    reachable = 1 - min(pair.entanglement, pair.nonlinear_error)
+    if pair.network_accuracy < reachable - UNDERFIT_MARGIN:
+        return [
+            f"The network's accuracy on {names} is {pair.network_accuracy:.2f}, where "
+            f"{reachable:.2f} can be reached, so its curvature is not that of the true boundary."
+        ]
+    return []
 
 
 def _choices(kind: str, given: str | Iterable[str], known: Collection[str]) -> list[str]:

@@ -29,7 +29,7 @@ def draw_heat_map(axes: Axes, classes: Sequence[str], pairs: "Sequence[Pair]") -
     image = axes.imshow(matrix, cmap="YlOrRd", vmin=0, vmax=top)
     axes.figure.colorbar(image, ax=axes, label="Held-out linear error", shrink=0.85)
     names, size = [shortened(name) for name in shown], 9 if len(shown) <= MAX_ANNOTATED else 6
-    slant = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 2 else {}
+    slant: dict = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 2 else {}
     axes.set_xticks(range(len(shown)), names, fontsize=size, parse_math=False, **slant)
     axes.set_yticks(range(len(shown)), names, fontsize=size, parse_math=False)
     if len(shown) <= MAX_ANNOTATED:

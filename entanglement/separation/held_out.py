@@ -53,11 +53,15 @@ def kernel_scores(gram: np.ndarray, signs: np.ndarray, folds: np.ndarray) -> np.
     ``inv(G[F, F]) (G y)[F]``, so one factorisation serves every fold.
     """
     lengths = np.diag(gram)
-    kernel = np.exp(-np.sqrt(np.maximum(lengths[:, None] + lengths - 2 * gram, 0)))
+    squares = -2 * gram
+    squares += lengths
+    squares += lengths[:, None]
+    # The ridge keeps the matrix well conditioned, so single precision is enough from here on.
+    kernel = np.exp(-np.sqrt(np.abs(squares, dtype=np.float32)))
     kernel[np.diag_indices_from(kernel)] += KERNEL_RIDGE
     factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
-    root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)  # G = root.T @ root
-    coefficients = root.T @ (root @ signs)
+    root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)  # G = root.T @ root
+    coefficients = root.T @ (root @ signs.astype(np.float32))
     scores = np.zeros(len(signs))
     for fold in np.unique(folds):
         held = folds == fold

@@ -61,7 +61,7 @@ def _ridge(
         part = X[rows]
         return _solve(part @ part.T, penalty, signs[rows]) @ part
     coefficients = np.zeros(len(X))
-    coefficients[rows] = _solve(gram[np.ix_(rows, rows)], penalty, signs[rows])
+    coefficients[rows] = _solve(gram[rows].take(rows, axis=1), penalty, signs[rows])
     return coefficients @ X
 
 

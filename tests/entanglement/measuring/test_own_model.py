@@ -70,6 +70,11 @@ def test_a_relu_network_is_curved_and_left_as_it_was():
     assert all(weight.grad is None and weight.requires_grad for weight in model.parameters())
 
 
+def test_a_poor_model_gets_a_warning():
+    result = own(Sphere(lambda gap: gap + 8), *ball((1,)))
+    assert "not that of the true boundary" in result.warnings[0]
+
+
 def test_a_model_without_a_boundary_gets_a_warning():
     result = own(Sphere(torch.sigmoid), *ball())
     assert result.pairs[0].curvature is None

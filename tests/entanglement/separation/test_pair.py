@@ -22,7 +22,7 @@ def test_kernel_scores_equal_refitting_on_each_fold():
     signs, folds = 2.0 * y - 1, np.arange(60) % 5
     ridge = KernelRidge(alpha=held_out.KERNEL_RIDGE, kernel="precomputed")
     expected = cross_val_predict(ridge, np.exp(-cdist(X, X)), signs, cv=PredefinedSplit(folds))
-    np.testing.assert_allclose(held_out.kernel_scores(X @ X.T, signs, folds), expected, atol=1e-6)
+    np.testing.assert_allclose(held_out.kernel_scores(X @ X.T, signs, folds), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("errors", [0, 7, 40])
