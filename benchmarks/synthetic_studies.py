@@ -25,10 +25,10 @@ from entanglement.complexity.synthetic import GENERATORS, SyntheticStudy
 
 
 def best_line(kind: str, level: float) -> float:
-    """The best accuracy of a straight line through the centre, by trying every degree."""
-    points, y = GENERATORS[kind](100_000, level, np.random.default_rng(0))
-    angles = np.radians(np.arange(360))
-    return max((((points - 0.5) @ [np.cos(a), np.sin(a)] > 0) == y).mean() for a in angles)
+    """The best accuracy of a straight line, by trying every offset at every other degree."""
+    points, y = GENERATORS[kind](40_000, level, np.random.default_rng(0))
+    orders = (np.argsort(points @ [np.cos(a), np.sin(a)]) for a in np.radians(range(0, 360, 2)))
+    return (y.sum() + max(np.cumsum(1 - 2 * y[order]).max() for order in orders)) / len(y)
 
 
 def report(kind: str, runs: pd.DataFrame) -> None:

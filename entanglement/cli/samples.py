@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from entanglement.cli.data_options import chosen_data
 from entanglement.common.commands import (
     FILE,
     PLOT_SUFFIXES,
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("data", default="digits")
+@click.argument("data", required=False)
+@click.option("--dataset", metavar="DATA", help="Another way to give DATA.")
 @click.option("--target", type=float, default=0.9, help="Test accuracy to reach, as a fraction.")
 @click.option("--repeats", type=int, help="Random splits.  [default: 5; images: 3]")
 @click.option("--max-size", type=int, help="Largest training size to try.  [default: all]")
@@ -38,15 +40,16 @@ if TYPE_CHECKING:
 @plot_option
 @click.option("--out", type=FILE, help="Write the result as .json, or the curve as .csv.")
 @common_options
-def samples(data: str, plot: Path | None, out: Path | None, as_json: bool, **options: Any) -> None:
+def samples(plot: Path | None, out: Path | None, as_json: bool, **options: Any) -> None:
     """Find how many training samples a target accuracy takes.
 
     DATA is a data set's name or path; by default, scikit-learn's digits. Small networks are trained
     on more and more of it. A target beyond the data is extrapolated, and labelled so.
     """
+    data = chosen_data(options, default="digits")
     for path, suffixes in ((out, (".json", ".csv")), (plot, PLOT_SUFFIXES)):
         if path:
-            check_output(path, suffixes, [data])
+            check_output(path, suffixes, [data, options["label"]])
 
     from entanglement.complexity.samples import sample_complexity
 

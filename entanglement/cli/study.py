@@ -127,7 +127,7 @@ def _describe(result: "StudyResult", out: Path) -> str:
         ]
         for level in result.settings["levels"]
     ]
-    header = ["entanglement", *(f"intrinsic {dimension}" for dimension in shown), "censored"]
+    header = ["level", *(f"intrinsic {dimension}" for dimension in shown), "censored"]
     unit = (
         "share of the training images" if result.settings["kind"] == "images" else "training size"
     )
@@ -137,8 +137,9 @@ def _describe(result: "StudyResult", out: Path) -> str:
             format_table(header, rows),
             "",
             paragraph(
-                f"The mean {unit} at which test accuracy reaches {result.settings['target']:g}. "
-                "A censored run never reached it, and is in no mean."
+                f"The mean {unit} at which test accuracy reaches {result.settings['target']:g}, "
+                "by level of entanglement and intrinsic dimension. A censored run never reached "
+                "it, and is in no mean."
             ),
             paragraph(
                 f"{len(result.runs)} runs are in {out}{earlier}. Next: entangle regress {out}"

@@ -44,11 +44,14 @@ def run_tasks(
     tasks: Iterable[Task],
     jobs: int | None = None,
     scheduler: str | None = None,
+    *,
+    differentiates: bool = False,
 ) -> Iterator[tuple[Task, Result]]:
     """Yield ``(task, function(shared, task))`` for every task, in the order that they finish.
 
     ``shared`` travels to each worker once. Torch runs each task on one thread wherever it lands,
-    so that results do not depend on ``jobs``. Pass ``jobs=1`` for work on a GPU.
+    so that results do not depend on ``jobs``. Pass ``jobs=1`` for work on a GPU, and
+    ``differentiates=True`` for tasks that call autograd.
     """
     if scheduler is not None:
         return _on_cluster(function, shared, iter(tasks), scheduler)
@@ -57,7 +60,8 @@ def run_tasks(
     every = itertools.chain(first, remaining)
     if len(first) < 2 or multiprocessing.current_process().daemon:
         return ((task, _on_one_thread(function, shared, task)) for task in every)
-    return _in_processes(functools.partial(function, shared), every, len(first))
+    run = _in_threads if differentiates and _forks_lose_autograd() else _in_processes
+    return run(functools.partial(function, shared), every, len(first))
 
 
 def _on_one_thread(function: Callable[[Any, Any], Any], shared: Any, task: Any) -> Any:
@@ -74,6 +78,31 @@ def _as_finished(
         for future in wait(list(running), return_when="FIRST_COMPLETED").done:
             running.update({submit(task): task for task in itertools.islice(tasks, 1)})
             yield running.pop(future), future.result()
+
+
+def _forks_lose_autograd() -> bool:
+    """Beside a GPU, torch can't differentiate in the fork of a process that already has."""
+    if sys.platform != "linux" or not torch.cuda.device_count():
+        return False
+    return not all(works for _, works in _in_processes(_can_differentiate, iter([None]), 1))
+
+
+@torch.inference_mode(False)
+def _can_differentiate(_: None) -> bool:
+    try:
+        torch.ones((), requires_grad=True).backward()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+    with torch_threads(1):
+        pool = futures.ThreadPoolExecutor(jobs, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            yield from _as_finished(lambda task: pool.submit(job, task), futures.wait, tasks, jobs)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tuple[Any, Any]]:

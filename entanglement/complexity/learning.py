@@ -102,9 +102,10 @@ def learning_curve(
     groups = [(repeat,) for repeat in range(repeats)] if alone else [tuple(range(repeats))]
     fits = [_Fit(size, group, recipes[size]) for size in reversed(sizes) for group in groups]
     scores = {size: np.empty(repeats) for size in sizes}
+    jobs = jobs if device.type == "cpu" else 1
     total = repeats * sum(recipe.steps for recipe in recipes.values())
     with progress_bar("Learning curve", total, unit="step") as bar:
-        for fit, accuracy in run_tasks(_score, splits, fits, jobs if device.type == "cpu" else 1):
+        for fit, accuracy in run_tasks(_score, splits, fits, jobs, differentiates=True):
             scores[fit.size][list(fit.repeats)] = accuracy
             bar.update(fit.recipe.steps * len(fit.repeats))
 

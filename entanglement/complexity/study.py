@@ -60,7 +60,9 @@ def run_study(
     if missing := [batch for batch in study.batches() if not file.results.keys() >= set(batch)]:
         jobs = jobs if design.device == "cpu" else 1
         with progress_bar("Runs", len(design.runs), initial=resumed, unit="run") as bar:
-            for batch, values in run_tasks(_measure, study.prepared(), missing, jobs, scheduler):
+            shared = study.prepared()
+            finished = run_tasks(_measure, shared, missing, jobs, scheduler, differentiates=True)
+            for batch, values in finished:
                 # Six digits are far below the noise, and keep the file readable.
                 file.add({run: float(f"{x:.6g}") for run, x in zip(batch, values, strict=True)})
                 bar.update(len(batch))

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -60,6 +61,23 @@ def test_censored_runs_are_empty_and_counted(finished):
 
 
 def test_two_jobs_write_the_same_file(finished, tmp_path):
+    run(tmp_path / "runs.csv", jobs=2)
+    assert (tmp_path / "runs.csv").read_bytes() == finished[0].read_bytes()
+
+
+@pytest.mark.parametrize("forks_work", [True, False])
+def test_two_jobs_beside_a_gpu_write_the_same_file(finished, tmp_path, monkeypatch, forks_work):
+    parent, grad = os.getpid(), torch.autograd.grad
+
+    def only_in_the_parent(*arguments, **options):
+        if os.getpid() != parent:
+            raise RuntimeError("Unable to handle autograd's threading")
+        return grad(*arguments, **options)
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    if not forks_work:
+        monkeypatch.setattr(torch.autograd, "grad", only_in_the_parent)
+        monkeypatch.setattr(torch.autograd, "backward", only_in_the_parent)
     run(tmp_path / "runs.csv", jobs=2)
     assert (tmp_path / "runs.csv").read_bytes() == finished[0].read_bytes()
 
