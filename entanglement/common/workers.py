@@ -153,8 +153,11 @@ def _on_cluster(
         def submit(task: Any) -> Any:
             return client.submit(_run_boxed, function, sent, _Box(task), pure=False)
 
+        def wait(running: list[Any], return_when: str) -> Any:
+            with client.as_current():  # it is not the default client, which Dask's wait looks for
+                return import_extra("distributed", "dask").wait(running, return_when=return_when)
+
         window = 4 * sum(client.nthreads().values()) + 16
-        wait = import_extra("distributed", "dask").wait
         yield from _as_finished(submit, wait, tasks, window)
 
 
