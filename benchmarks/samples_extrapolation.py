@@ -50,7 +50,7 @@ def compare(name: str, **options: object) -> None:
             guess = read_curve(curve, target)
             cells.append(answer(guess))
             if not guess.extrapolated:
-                cells[-1] += ", within the tenth"
+                cells[-1] += ", measured"
             elif found:
                 ratio = (guess.samples_needed or np.inf) / found
                 low, high = (end or np.inf for end in guess.interval)
