@@ -41,10 +41,18 @@ def measure_dimensions(
         for code in progress(codes, "Dimension of each class", len(codes))
     }
 
-    reason = f"fewer than {MIN_ROWS} distinct samples, or too few for so many dimensions"
+    def why(rows: int) -> str:
+        if rows < MIN_ROWS:
+            return f"there are fewer than {MIN_ROWS} distinct samples"
+        return "no finite value came out, as happens with few samples in many dimensions"
+
     warnings = []
     if failed := [name for name, value in whole.items() if value is None]:
-        warnings.append(f"No intrinsic dimension by {', '.join(failed)}: there are {reason}.")
-    if failed := [name for name, values in by_class.items() if None in values.values()]:
-        warnings.append(f"No intrinsic dimension for {name_list(failed)}: there are {reason}.")
+        warnings.append(f"No intrinsic dimension by {', '.join(failed)}: {why(len(everything))}.")
+    failures: dict[str, list[str]] = {}
+    for code, (name, values) in zip(codes, by_class.items(), strict=True):
+        if None in values.values():
+            failures.setdefault(why(len(samples[code])), []).append(name)
+    for reason, names in failures.items():
+        warnings.append(f"No intrinsic dimension for {name_list(names)}: {reason}.")
     return whole, by_class, warnings
