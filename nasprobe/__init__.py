@@ -1,0 +1,47 @@
+"""Choose a neural architecture without training it."""
+
+from typing import TYPE_CHECKING
+
+from entanglement.common.errors import InputError
+from entanglement.common.lazy import lazy_exports
+from entanglement.common.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from nasprobe.building import build
+    from nasprobe.measures.angles import angle_stats
+    from nasprobe.measures.fisher import fisher_s
+    from nasprobe.methods.method import Method
+    from nasprobe.result import Result
+    from nasprobe.scorer import Scorer
+    from nasprobe.searching import search
+    from nasprobe.spaces.space import Space
+    from nasprobe.tasks import Task
+
+__all__ = [
+    "InputError",
+    "Method",
+    "Result",
+    "Scorer",
+    "Space",
+    "Task",
+    "__version__",
+    "angle_stats",
+    "build",
+    "fisher_s",
+    "search",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Method": "nasprobe.methods.method",
+        "Result": "nasprobe.result",
+        "Scorer": "nasprobe.scorer",
+        "Space": "nasprobe.spaces.space",
+        "Task": "nasprobe.tasks",
+        "angle_stats": "nasprobe.measures.angles",
+        "build": "nasprobe.building",
+        "fisher_s": "nasprobe.measures.fisher",
+        "search": "nasprobe.searching",
+    },
+)

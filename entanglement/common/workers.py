@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -22,6 +22,8 @@ from entanglement.common.errors import InputError, check_integer, import_extra
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+Finished = Generator[tuple[Any, Any], None, None]
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
@@ -46,7 +48,7 @@ def run_tasks(
     scheduler: str | None = None,
     *,
     differentiates: bool = False,
-) -> Iterator[tuple[Task, Result]]:
+) -> Generator[tuple[Task, Result], None, None]:
     """Yield ``(task, function(shared, task))`` for every task, in the order that they finish.
 
     ``shared`` travels to each worker once. Torch runs each task on one thread wherever it lands,
@@ -71,7 +73,7 @@ def _on_one_thread(function: Callable[[Any, Any], Any], shared: Any, task: Any) 
 
 def _as_finished(
     submit: Callable[[Any], Any], wait: Callable[..., Any], tasks: Iterator[Any], window: int
-) -> Iterator[tuple[Any, Any]]:
+) -> Finished:
     """Keep ``window`` tasks in flight, so that memory does not grow with their number."""
     running = {submit(task): task for task in itertools.islice(tasks, window)}
     while running:
@@ -96,7 +98,7 @@ def _can_differentiate(_: None) -> bool:
     return True
 
 
-def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     with torch_threads(1):
         pool = futures.ThreadPoolExecutor(jobs, initializer=torch.set_num_threads, initargs=(1,))
         try:
@@ -105,7 +107,7 @@ def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tupl
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     # Forking, as torch's DataLoader does, saves each worker the seconds that importing torch takes.
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     stop_signal, stop = context.Pipe(duplex=False)
@@ -143,9 +145,7 @@ def _run_in_worker(task: Any) -> Any:
     return _worker_job(task)
 
 
-def _on_cluster(
-    function: Callable, shared: Any, tasks: Iterator[Any], address: str
-) -> Iterator[tuple[Any, Any]]:
+def _on_cluster(function: Callable, shared: Any, tasks: Iterator[Any], address: str) -> Finished:
     with _connect(address) as client:
         # A task rather than scattered data: the scheduler can hand it out again if workers die.
         sent = client.submit(_unbox, _Box(shared), pure=False)

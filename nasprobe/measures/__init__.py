@@ -1,0 +1,1 @@
+"""The mathematics: pure functions on tensors, batched over every leading dimension."""

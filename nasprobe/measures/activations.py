@@ -1,0 +1,119 @@
+"""How activations fill their space, and what a block does to them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+CHANNELS = 16
+POINTS_PER_DIMENSION = 4
+EIGENVALUE_FLOOR = 0.01
+RIDGE = 1e-4  # only keeps the least-squares problem solvable
+TINY = 1e-30
+
+
+class Activations:
+    """One layer's output, shaped ``(..., images, height, width, channels)``.
+
+    The last image is a slightly perturbed twin of the first, and only `sensitivity` reads it.
+    """
+
+    def __init__(self, maps: Tensor) -> None:
+        kept = maps[..., :-1, :, :, :]
+        self.maps = kept - kept.mean((-4, -3, -2), keepdim=True)
+        self._perturbed = maps[..., -1, :, :, :] - maps[..., 0, :, :, :]
+
+    @property
+    def points(self) -> Tensor:
+        return self.maps.flatten(-4, -2)
+
+    @cached_property
+    def covariance(self) -> Tensor:
+        return _gram(self.supported_points)
+
+    @cached_property
+    def supported_points(self) -> Tensor:
+        """The points, in as many channels as their number can support."""
+        count, channels = self.points.shape[-2:]
+        return _spaced(self.points, min(channels, max(1, count // POINTS_PER_DIMENSION)))
+
+    @cached_property
+    def sensitivity(self) -> Tensor:
+        """The log of the twin's distance from its original, relative to the spread of the maps."""
+        moved = self._perturbed.square().mean((-3, -2, -1))
+        spread = self.maps.square().mean((-4, -3, -2, -1))
+        return ((moved + TINY).log() - (spread + TINY).log()) / 2
+
+    def pooled_to(self, size: Sequence[int]) -> "Activations":
+        """Averaged to another height and width."""
+        if self.maps.shape[-3:-1] == size:
+            return self
+        planes = self.maps.movedim(-1, -3)
+        pooled = functional.adaptive_avg_pool2d(planes.flatten(0, -4), (size[0], size[1]))
+        maps = pooled.unflatten(0, planes.shape[:-3]).movedim(-3, -1)
+        return Activations(torch.cat([maps, maps[..., :1, :, :, :]], -4))
+
+    def channel_isotropy(self) -> Tensor:
+        """`log_volume` of single positions."""
+        supported = max(1, self.points.shape[-2] // POINTS_PER_DIMENSION)
+        return log_volume(_gram(_spaced(self.points, min(CHANNELS, supported))))
+
+    def isotropy(self) -> Tensor:
+        """`log_volume` of 2x2 patches, or of single positions where patches would be too few."""
+        images, height, width = self.maps.shape[-4:-1]
+        if images * (height // 2) * (width // 2) < POINTS_PER_DIMENSION * 4 * CHANNELS:
+            return self.channel_isotropy()
+        maps = _spaced(self.maps[..., : height // 2 * 2, : width // 2 * 2, :], CHANNELS)
+        patches = maps.unflatten(-2, (-1, 2)).unflatten(-4, (-1, 2)).transpose(-4, -3)
+        return log_volume(_gram(patches.flatten(-3).flatten(-4, -2)))
+
+
+def log_volume(covariance: Tensor) -> Tensor:
+    """The mean log eigenvalue, after scaling their mean to 1 and adding `EIGENVALUE_FLOOR`.
+
+    It is about 0 for a round cloud, and ``ln(EIGENVALUE_FLOOR)`` for one with no extent.
+    """
+    scaled = _unit_mean_diagonal(covariance)
+    scaled.diagonal(0, -2, -1).add_(EIGENVALUE_FLOOR)
+    return 2 * torch.linalg.cholesky_ex(scaled).L.diagonal(0, -2, -1).log().mean(-1)
+
+
+def linearity(before: Activations, after: Activations) -> Tensor:
+    """The share of the variance of ``after`` that a linear map of ``before`` explains.
+
+    Positions are the samples. It is the adjusted R², so that wide layers gain nothing by chance.
+    """
+    before = before.pooled_to(after.maps.shape[-3:-1])
+    inputs, outputs = before.supported_points, after.supported_points
+    covariance = _unit_mean_diagonal(before.covariance)
+    covariance.diagonal(0, -2, -1).add_(RIDGE)
+    cross = (inputs.mT @ outputs).double()
+    weights = torch.linalg.solve_triangular(
+        torch.linalg.cholesky_ex(covariance).L, cross, upper=False
+    )
+    count, channels = inputs.shape[-2:]
+    variances = _trace(before.covariance) / channels * _trace(after.covariance)
+    unexplained = 1 - weights.square().sum((-2, -1)) / (variances + TINY)
+    return (1 - unexplained * (count - 1) / max(1, count - 1 - channels)).clamp(0, 1)
+
+
+def _gram(points: Tensor) -> Tensor:
+    return (points.mT @ points).double()
+
+
+def _trace(matrix: Tensor) -> Tensor:
+    return matrix.diagonal(0, -2, -1).sum(-1)
+
+
+def _unit_mean_diagonal(matrix: Tensor) -> Tensor:
+    return matrix * (matrix.shape[-1] / (_trace(matrix) + TINY))[..., None, None]
+
+
+def _spaced(values: Tensor, count: int) -> Tensor:
+    """At most ``count`` evenly spaced channels."""
+    channels = values.shape[-1]
+    if channels <= count:
+        return values
+    return values.index_select(-1, torch.arange(count, device=values.device) * channels // count)

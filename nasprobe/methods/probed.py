@@ -1,0 +1,77 @@
+"""The base of the methods that read a network's geometry through a `Probe`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entanglement.common.workers import run_tasks
+from entanglement.dimension import ESTIMATORS, estimate_dimensions
+from nasprobe.measures.angles import ANGLES, angles
+from nasprobe.measures.fisher import fisher_dimension
+from nasprobe.methods.method import BuiltIn, Readings
+from nasprobe.probes.probe import Probe
+from nasprobe.probes.protocol import BATCH, Protocol
+from nasprobe.spaces.space import Space
+
+OTHER_ESTIMATORS = tuple(name for name in ESTIMATORS if name != "fisher_s")
+
+
+class ProbedMethod(BuiltIn, ABC):
+    @abstractmethod
+    def _probe(self, probe: Probe, protocol: Protocol, draws: range) -> dict[str, Tensor]:
+        """Each quantity, shaped ``(networks, draws)``."""
+
+    def _batching(self, space: Space, protocol: Protocol) -> tuple[int, int]:
+        is_heavy = protocol.is_paper or protocol.samples > BATCH
+        if protocol.device == "cpu":
+            return 1, 1 if is_heavy else 3
+        group = space._group_size(protocol.device)
+        return (min(group, 12), 10) if is_heavy else (group, 3)
+
+    def _read(
+        self, space: Space, archs: Sequence[str], protocol: Protocol, draws: range
+    ) -> list[Readings]:
+        probe = space._probe(archs, protocol)
+        if not probe.is_connected:
+            return [{}]
+        with torch.no_grad():
+            found = self._probe(probe, protocol, draws)
+        columns = [values.tolist() for values in found.values()]
+        return [dict(zip(found, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def feature_measures(
+    features: Tensor, names: Collection[str], protocol: Protocol
+) -> dict[str, Tensor]:
+    """The paper's measures of ``(networks, draws, samples, dimensions)``; NaN where undefined."""
+    # Features that overflowed become constant ones, on which no measure is defined.
+    is_finite = features.isfinite().flatten(-2).all(-1)[..., None, None]
+    points = torch.where(is_finite, features, 0).double()
+    found = {}
+    if "fisher_s" in names:
+        found["fisher_s"] = fisher_dimension(points, protocol.reference_alpha)
+    if any(name in names for name in ANGLES):
+        found |= angles(points, protocol.labels())
+    if others := [name for name in OTHER_ESTIMATORS if name in names]:
+        found |= _through_skdim(points, others, protocol)
+    return found
+
+
+def _through_skdim(points: Tensor, names: list[str], protocol: Protocol) -> dict[str, Tensor]:
+    """scikit-dimension runs on the CPU, so beside a GPU it gets the cores that are idle."""
+    clouds = points.flatten(0, 1).cpu().numpy()
+    shared = clouds, names, protocol.seed
+    # The first runs here, so that forked workers find scikit-dimension loaded and compiled.
+    rows = {0: _estimate(shared, 0)}
+    jobs = protocol.jobs if points.is_cuda else 1
+    rows.update(run_tasks(_estimate, shared, range(1, len(clouds)), jobs))
+    table = torch.tensor([rows[row] for row in range(len(clouds))], dtype=torch.float64)
+    return dict(zip(names, table.T.unflatten(1, points.shape[:2]), strict=True))
+
+
+def _estimate(shared: tuple[np.ndarray, list[str], int], row: int) -> list[float]:
+    clouds, names, seed = shared
+    return list(estimate_dimensions(clouds[row], names, seed).values())

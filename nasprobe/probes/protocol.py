@@ -1,0 +1,82 @@
+"""Everything but the architecture that decides a score."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from nasprobe.probes.images import Samples, Shape
+from nasprobe.probes.weights import Draws
+from nasprobe.tasks import Task
+
+BATCH = 128
+MEMO_SIZE = 8
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """The fields are `Scorer`'s arguments, checked and with their defaults filled in."""
+
+    task: Task
+    data: Samples
+    seed: int
+    inits: int
+    samples: int
+    is_paper: bool
+    gain: float
+    running_statistics: bool
+    reference_alpha: float
+    device: str
+    jobs: int
+    blocks: tuple[str, ...] | None = None
+    features: str | None = None
+    input_shape: Shape | None = None
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_memo": {}}
+
+    def settings(self) -> dict[str, Any]:
+        """What affects a result, under the names that users give it."""
+        return {
+            "task": self.task.name,
+            "classes": self.task.classes,
+            "task_shape": self.task.input_shape,
+            "images_digest": self.memo("digest", self.data.digest),
+            "seed": self.seed,
+            "preset": "paper" if self.is_paper else None,
+            "inits": self.inits,
+            "samples": self.samples,
+            "gain": self.gain,
+            "batch_norm": "running" if self.running_statistics else "batch",
+            "reference_alpha": self.reference_alpha,
+            "blocks": self.blocks,
+            "features": self.features,
+            "input_shape": self.input_shape,
+            "device": self.device.partition(":")[0],
+        }
+
+    def draws(self, numbers: range) -> Draws:
+        return Draws(self.seed, numbers, self.gain, self.device)
+
+    def inputs(self, shape: Shape) -> Tensor:
+        """Every sample in ``shape``, on the CPU."""
+        return self.memo(shape, lambda: self.data.fitted(shape))
+
+    def batches(self, shape: Shape) -> list[Tensor]:
+        """The first `samples` inputs on the device, in near-equal batches of at most `BATCH`."""
+        inputs = self.inputs(shape)[: self.samples].to(self.device)
+        return list(inputs.tensor_split(-(-len(inputs) // BATCH)))
+
+    def labels(self) -> Tensor:
+        return self.data.labels[: self.samples].to(self.device)
+
+    def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Keep the last few things that every architecture needs."""
+        if (value := self._memo.get(key)) is None:
+            if len(self._memo) >= MEMO_SIZE:
+                self._memo.clear()
+            value = self._memo[key] = compute()
+        return value

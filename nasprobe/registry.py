@@ -1,0 +1,42 @@
+"""Finding a space or a method by name: one of ours, or a user's ``package.module:name``."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from entanglement.common.errors import InputError, check_choice
+
+
+def import_object(path: str) -> Any:
+    """The object at ``package.module:name``."""
+    if path.count(":") != 1:
+        raise InputError(f"{path!r} must be written package.module:name.")
+    try:
+        importlib.invalidate_caches()
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"Can't import {path!r}: {error}. Run from the folder that holds the module, "
+            "or put that folder on PYTHONPATH."
+        ) from error
+
+
+def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:
+    """An instance of ``kind``, from a name in ``built_in``, an import path, a class or itself."""
+    label = kind.__name__.lower()
+    found = wanted
+    if isinstance(wanted, str):
+        found = import_object(
+            wanted if ":" in wanted else built_in[check_choice(label, wanted, built_in)]
+        )
+    if isinstance(found, type) and issubclass(found, kind):
+        found = found()
+    if not isinstance(found, kind):
+        raise InputError(
+            f"{wanted!r} is not a {label}. Give a subclass of nasprobe.{kind.__name__}, "
+            f"or one of: {', '.join(built_in)}."
+        )
+    if not isinstance(getattr(found, "name", None), str):
+        raise InputError(f"The {label} {type(found).__name__} needs a `name` attribute.")
+    return found

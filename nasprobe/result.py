@@ -1,0 +1,58 @@
+"""What is known about one architecture."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+OK, DISCONNECTED = "ok", "disconnected"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A score, with the architecture's size and the geometry of its features.
+
+    Each measure is a mean over re-initialisations, and ``<name>_sd`` its standard deviation.
+    One that the method does not take, or that is undefined, is ``None``.
+    """
+
+    arch: str
+    index: int | None
+    score: float
+    status: str
+    params: int
+    flops: int
+    method: str
+    fisher_s: float | None = None
+    fisher_s_sd: float | None = None
+    f_mean: float | None = None
+    f_mean_sd: float | None = None
+    f_std: float | None = None
+    f_std_sd: float | None = None
+    cmean: float | None = None
+    cmean_sd: float | None = None
+    cstd: float | None = None
+    cstd_sd: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The score's terms, further measures and, for a module, the places where it was read."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """One flat row: the fields, then the details."""
+        row = {name: getattr(self, name) for name in _FIELDS}
+        return row | dict(self.details)
+
+
+_FIELDS = tuple(item.name for item in fields(Result) if item.name != "details")
+
+
+def make_result(known: Mapping[str, Any]) -> Result:
+    """Sort values into fields and details, with ``None`` for those that are not finite."""
+    own: dict[str, Any] = {}
+    details: dict[str, Any] = {}
+    for name, value in known.items():
+        is_undefined = isinstance(value, float) and not math.isfinite(value)
+        (own if name in _FIELD_SET else details)[name] = None if is_undefined else value
+    return Result(**own, details=details)
+
+
+_FIELD_SET = frozenset(_FIELDS)

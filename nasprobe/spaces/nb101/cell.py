@@ -1,0 +1,117 @@
+"""A NAS-Bench-101 cell: its text, its dead vertices, its channels and its size."""
+
+import re
+from typing import Any, NamedTuple
+
+from entanglement.common.errors import InputError
+from nasprobe.tasks import Task
+
+OPERATIONS = {"3": "3x3 convolution", "1": "1x1 convolution", "m": "3x3 max pool"}
+KERNELS = {"3": 3, "1": 1}
+MAX_VERTICES = 7
+MAX_EDGES = 9
+STEM_WIDTH = 128
+STACKS = 3
+CELLS_PER_STACK = 3
+EXAMPLE = "i33m31o:01,02,05,13,25,34,36,45,56"
+
+
+class Cell(NamedTuple):
+    """One letter a vertex, from ``i`` to ``o``, and the sorted edges between them."""
+
+    operations: str
+    edges: tuple[tuple[int, int], ...]
+
+    @property
+    def output(self) -> int:
+        return len(self.operations) - 1
+
+    def sources(self, vertex: int) -> list[int]:
+        return [source for source, target in self.edges if target == vertex]
+
+    def __str__(self) -> str:
+        return self.operations + ":" + ",".join(f"{start}{end}" for start, end in self.edges)
+
+
+def parse(arch: Any) -> Cell:
+    """Read ``ops:edges``, with the edges apart by commas or spaces."""
+    if not isinstance(arch, str) or arch.count(":") != 1:
+        raise InputError(f"{arch!r} is not a NAS-Bench-101 cell. Write ops:edges, as in {EXAMPLE}.")
+    operations, edge_list = (part.strip() for part in arch.split(":"))
+    if not re.fullmatch(f"i[{''.join(OPERATIONS)}]{{0,{MAX_VERTICES - 2}}}o", operations):
+        choices = ", ".join(f"{letter} ({name})" for letter, name in OPERATIONS.items())
+        raise InputError(
+            f"The operations {operations!r} of {arch!r} must be i, then at most "
+            f"{MAX_VERTICES - 2} of {choices}, then o."
+        )
+    edges = set()
+    for edge in edge_list.replace(",", " ").split():
+        if not re.fullmatch("[0-9]{2}", edge) or not int(edge[0]) < int(edge[1]) < len(operations):
+            raise InputError(
+                f"The edge {edge!r} of {arch!r} must be two vertices from 0 to "
+                f"{len(operations) - 1}, the lower first."
+            )
+        edges.add((int(edge[0]), int(edge[1])))
+    cell = Cell(operations, tuple(sorted(edges)))
+    if (count := len(without_dead_vertices(cell).edges)) > MAX_EDGES:
+        raise InputError(f"A cell has at most {MAX_EDGES} live edges, but {arch!r} has {count}.")
+    return cell
+
+
+def without_dead_vertices(cell: Cell) -> Cell:
+    """Drop what lies on no path from the input to the output. A cut-off cell keeps no edge."""
+    fed, feeding = {0}, {cell.output}
+    for source, target in cell.edges:
+        if source in fed:
+            fed.add(target)
+    for source, target in reversed(cell.edges):
+        if target in feeding:
+            feeding.add(source)
+    kept = sorted(fed & feeding | {0, cell.output})
+    return Cell(
+        "".join(cell.operations[vertex] for vertex in kept),
+        tuple(
+            (kept.index(source), kept.index(target))
+            for source, target in cell.edges
+            if source in fed and target in feeding
+        ),
+    )
+
+
+def vertex_widths(cell: Cell, width: int) -> dict[int, int]:
+    """The channels of each inner vertex of a live cell whose output has ``width``."""
+    last = [vertex for vertex in cell.sources(cell.output) if vertex]
+    widths = {
+        vertex: width // len(last) + (place < width % len(last))
+        for place, vertex in enumerate(last)
+    }
+    for vertex in reversed(range(1, cell.output)):
+        if vertex not in widths:
+            widths[vertex] = max(widths[end] for start, end in cell.edges if start == vertex)
+    return widths
+
+
+def cell_widths(stem_width: int) -> list[tuple[int, int, int]]:
+    """The stack, input channels and output channels of each cell of the network."""
+    stacks = [stack for stack in range(STACKS) for _ in range(CELLS_PER_STACK)]
+    outputs = [stem_width << stack for stack in stacks]
+    return list(zip(stacks, [stem_width, *outputs], outputs, strict=False))
+
+
+def size(cell: Cell, task: Task) -> tuple[int, int]:
+    """The parameters and multiply-adds of a live cell's network."""
+    stem = 9 * task.channels * STEM_WIDTH
+    head = ((STEM_WIDTH << (STACKS - 1)) + 1) * task.classes
+    params, flops = stem + 2 * STEM_WIDTH + head, stem * task.resolution**2 + head
+    for stack, inputs, outputs in cell_widths(STEM_WIDTH):
+        widths = vertex_widths(cell, outputs)
+        projections = [(inputs, widths.get(end, outputs)) for start, end in cell.edges if not start]
+        convolutions = [
+            (KERNELS[cell.operations[vertex]] ** 2 * width, width)
+            for vertex, width in widths.items()
+            if cell.operations[vertex] in KERNELS
+        ]
+        for fan_in, width in projections + convolutions:
+            params += (fan_in + 2) * width
+            flops += fan_in * width * (task.resolution >> stack) ** 2
+    return params, flops

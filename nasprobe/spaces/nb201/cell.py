@@ -1,0 +1,145 @@
+"""A NAS-Bench-201 cell: its text, its official index, its dead edges and its size."""
+
+import functools
+import itertools
+import numbers
+import random
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from entanglement.common.errors import InputError
+from nasprobe.tasks import Task
+
+OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
+NONE, SKIP, CONV_1X1, CONV_3X3, POOL = OPERATIONS
+KERNELS = {CONV_1X1: 1, CONV_3X3: 3}
+EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
+OUTPUT = 3
+WIDTHS = (16, 32, 64)
+CELLS_PER_STAGE = 5
+COUNT = len(OPERATIONS) ** len(EDGES)
+INDEX_SHUFFLE_SEED = 88
+TEMPLATE = "|{}~0|+|{}~0|{}~1|+|{}~0|{}~1|{}~2|"
+
+Cell = tuple[str, ...]
+"""The operation on each of `EDGES`."""
+
+
+def to_text(cell: Cell) -> str:
+    return TEMPLATE.format(*cell)
+
+
+@functools.cache
+def all_cells() -> dict[str, Cell]:
+    """Every cell by its text, in the official order."""
+    cells = list(itertools.product(OPERATIONS, repeat=len(EDGES)))
+    random.Random(INDEX_SHUFFLE_SEED).shuffle(cells)
+    return {to_text(cell): cell for cell in cells}
+
+
+@functools.cache
+def official_indices() -> dict[str, int]:
+    return {text: index for index, text in enumerate(all_cells())}
+
+
+@functools.cache
+def _official_order() -> tuple[Cell, ...]:
+    return tuple(all_cells().values())
+
+
+def parse(arch: Any) -> Cell:
+    """Read a cell string, an official index, six operation names or an xautodl ``Structure``."""
+    if hasattr(arch, "tostr"):
+        arch = arch.tostr()
+    if isinstance(arch, str):
+        return all_cells().get(arch) or _from_text(arch.strip())
+    if getattr(arch, "ndim", None) == 0:
+        arch = arch.item()
+    if isinstance(arch, numbers.Integral) and not isinstance(arch, bool):
+        return _from_index(int(arch))
+    if isinstance(arch, Iterable):
+        return _from_names(list(arch), arch)
+    raise InputError(
+        f"{arch!r} is not a NAS-Bench-201 cell. Give a cell string, an index from 0 to "
+        f"{COUNT - 1}, six operation names or an xautodl Structure."
+    )
+
+
+def _from_index(index: int) -> Cell:
+    if not 0 <= index < COUNT:
+        raise InputError(f"The index {index} is out of range: it runs from 0 to {COUNT - 1}.")
+    return _official_order()[index]
+
+
+def _from_names(names: list[Any], arch: Any) -> Cell:
+    if len(names) != len(EDGES):
+        raise InputError(
+            f"A cell has {len(EDGES)} edges, but {arch!r} has {len(names)}. Give an index from 0 "
+            f"to {COUNT - 1}, or a string like {TEMPLATE.replace('{}', 'op')} with each op one "
+            f"of: {', '.join(OPERATIONS)}."
+        )
+    for name, (source, target) in zip(names, EDGES, strict=True):
+        if name not in OPERATIONS:
+            raise InputError(
+                f"Unknown operation {name!r} on edge {source}-{target} of {arch!r}. "
+                f"Choose from: {', '.join(OPERATIONS)}."
+            )
+    return tuple(map(str, names))
+
+
+def _from_text(text: str) -> Cell:
+    if re.fullmatch(r"[-+]?\d{1,18}", text):
+        return _from_index(int(text))
+    if "~" not in text:
+        return _from_names(re.findall(r"[^\s,|+]+", text), text)
+    nodes = [re.findall(r"([^\s|~]*)\s*~\s*([^\s|]*)", node) for node in text.split("+")]
+    # A node's inputs may come in any order: each names its own source.
+    nodes = [sorted(node, key=lambda edge: edge[1]) for node in nodes]
+    cell = _from_names([name for node in nodes for name, _ in node], text)
+    for target, node in enumerate(nodes, start=1):
+        sources = [source for _, source in node]
+        if sources != [str(source) for source in range(target)]:
+            raise InputError(
+                f"Node {target} of {text!r} takes input from {', '.join(sources) or 'nothing'}, "
+                f"but needs one edge from each earlier node, as in {TEMPLATE.replace('{}', 'op')}."
+            )
+    return cell
+
+
+def without_dead_edges(cell: Cell) -> Cell:
+    """Put ``none`` on every edge that lies on no path from the input to the output."""
+    used = [edge for edge, operation in zip(EDGES, cell, strict=True) if operation != NONE]
+    fed, feeding = {0}, {OUTPUT}
+    for source, target in used:
+        if source in fed:
+            fed.add(target)
+    for source, target in reversed(used):
+        if target in feeding:
+            feeding.add(source)
+    return tuple(
+        operation if source in fed and target in feeding else NONE
+        for (source, target), operation in zip(EDGES, cell, strict=True)
+    )
+
+
+def size(cell: Cell, task: Task) -> tuple[int, int]:
+    """The network's parameters and multiply-adds, as the benchmark counts them."""
+    return _size(cell.count(CONV_1X1), cell.count(CONV_3X3), task)
+
+
+@functools.cache
+def _size(pointwise: int, spatial: int, task: Task) -> tuple[int, int]:
+    stem = 9 * task.channels * WIDTHS[0]
+    head = WIDTHS[-1] * task.classes
+    params = stem + 2 * WIDTHS[0] + 2 * WIDTHS[-1] + head + task.classes
+    flops = stem * task.resolution**2 + head + task.classes
+    for stage, width in enumerate(WIDTHS):
+        weights = CELLS_PER_STAGE * (pointwise + 9 * spatial) * width**2
+        norms = CELLS_PER_STAGE * (pointwise + spatial)
+        if stage:  # the residual block that halves the resolution: two 3x3s and a 1x1 shortcut
+            weights += (9 + 1) * (width // 2) * width + 9 * width**2
+            norms += 2
+        params += weights + 2 * width * norms
+        flops += weights * (task.resolution >> stage) ** 2
+    return params, flops
