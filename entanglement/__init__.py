@@ -7,8 +7,8 @@ from entanglement.common.lazy import lazy_exports
 from entanglement.common.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from entanglement.complexity.samples import sample_complexity
     from entanglement.complexity.regression import regress
+    from entanglement.complexity.samples import sample_complexity
     from entanglement.measuring import measure
     from entanglement.pruning import prune
 

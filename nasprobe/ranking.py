@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from entanglement.common.errors import check_integer
+from nasprobe.candidates import Candidates
 from nasprobe.engine import Engine
 from nasprobe.limits import Limits
 from nasprobe.result import OK, Result
@@ -24,23 +26,25 @@ class Ranking:
     results: list[Result]
     screened: Sequence[Result] = ()
 
-    def rows(self) -> list[dict[str, Any]]:
-        """Every architecture, best first. One that was only screened has no ``score``."""
-        rows = [result.to_dict() for result in self.results]
-        if not self.screened:
-            return rows
-        screens = {result.arch: result for result in self.screened}
-        rows = [row | {"screen_score": screens.pop(row["arch"]).score} for row in rows]
+    def rows(self, top: int | None = None) -> list[dict[str, Any]]:
+        """The ``results``, with their screening scores if they were screened."""
+        screens = {result.arch: {"screen_score": result.score} for result in self.screened}
+        return [result.to_dict() | screens.get(result.arch, {}) for result in self.results[:top]]
+
+    def screened_rows(self) -> list[dict[str, Any]]:
+        """Those that were only screened. They have a ``screen_score``, and no ``score``."""
+        scored = {result.arch for result in self.results}
         shared = "arch", "index", "status", "params", "flops", "method"
-        return rows + [
+        return [
             {name: getattr(result, name) for name in shared} | {"screen_score": result.score}
-            for result in screens.values()
+            for result in self.screened
+            if result.arch not in scored
         ]
 
     def frame(self, top: int | None) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.DataFrame([result.to_dict() for result in self.results[:top]])
+        return pd.DataFrame(self.rows(top))
 
 
 def best_first(results: Iterable[Result]) -> list[Result]:
@@ -64,6 +68,16 @@ def within(engine: Engine, archs: Sequence[str], limits: Limits, among: str) -> 
     if not any(map(space.simplify, fitting)):
         raise limits.unmet([size for arch, size in sizes.items() if space.simplify(arch)], among)
     return fitting
+
+
+def sample_archs(engine: Engine, count: int, limits: Limits) -> list[str]:
+    """``count`` different random architectures that meet the limits, or as many as were found."""
+    space, _, protocol = engine.job
+    rng = random.Random(protocol.seed)
+    if (archs := space.all()) is not None:
+        fitting = within(engine, archs, limits, f"all of {space.name}")
+        return rng.sample(fitting, min(count, len(fitting)))
+    return Candidates(engine, limits).sample(count)
 
 
 def rescore(engine: Engine, screened: Iterable[Result], shortlist: int) -> Ranking:

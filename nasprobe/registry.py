@@ -1,6 +1,7 @@
 """Finding a space or a method by name: one of ours, or a user's ``package.module:name``."""
 
 import importlib
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,24 @@ def import_object(path: str) -> Any:
             f"Can't import {path!r}: {error}. Run from the folder that holds the module, "
             "or put that folder on PYTHONPATH."
         ) from error
+
+
+def import_model(path: str) -> Any:
+    """The module that the factory at ``path`` returns, or that is at ``path`` itself."""
+    from torch import nn
+
+    found = import_object(path)
+    if callable(found) and not isinstance(found, nn.Module):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            raise InputError(
+                f"{path} can't be called without arguments ({error}). Wrap it in a function."
+            ) from error
+        found = found()
+    if not isinstance(found, nn.Module):
+        raise InputError(f"{path} gives a {type(found).__name__}, not a torch.nn.Module.")
+    return found
 
 
 def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:

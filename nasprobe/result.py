@@ -39,10 +39,17 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """One flat row: the fields, then the details."""
         row = {name: getattr(self, name) for name in _FIELDS}
+        if self.method != "geometry":  # other methods take at most the measure they are named for
+            row = {
+                name: value
+                for name, value in row.items()
+                if name not in _MEASURES or name.removesuffix("_sd") == self.method
+            }
         return row | dict(self.details)
 
 
 _FIELDS = tuple(item.name for item in fields(Result) if item.name != "details")
+_MEASURES = frozenset(item.name for item in fields(Result) if item.default is None)
 
 
 def make_result(known: Mapping[str, Any]) -> Result:
@@ -51,8 +58,5 @@ def make_result(known: Mapping[str, Any]) -> Result:
     details: dict[str, Any] = {}
     for name, value in known.items():
         is_undefined = isinstance(value, float) and not math.isfinite(value)
-        (own if name in _FIELD_SET else details)[name] = None if is_undefined else value
+        (own if name in _FIELDS else details)[name] = None if is_undefined else value
     return Result(**own, details=details)
-
-
-_FIELD_SET = frozenset(_FIELDS)

@@ -45,7 +45,7 @@ class Scorer:
         dataset: What probes the network: a name, a path, ``(images, labels)``, a torch
             ``Dataset`` or ``DataLoader``. ``None`` is the built-in photo crops.
         data_dir: The folder of named data sets.
-        method: ``"geometry"``, ``"screen"``, a baseline, one of the paper's measures, or a `Method`.
+        method: ``"geometry"``, ``"screen"``, a baseline, a measure of the paper, or a `Method`.
         seed: Fixes the choice of images and the weights.
         task: The classes and resolution to build for. By default the data set's, else CIFAR-10's.
         split: Of a named data set.

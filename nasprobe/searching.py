@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import random
 from collections import deque
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from entanglement.common.console import progress_bar, showing_progress
 from entanglement.common.errors import InputError, check_choice, check_integer
+from nasprobe.candidates import Candidates
 from nasprobe.engine import Engine
 from nasprobe.limits import Limit, Limits
 from nasprobe.ranking import Ranking, best_first, rescore, shortlist_length
@@ -20,9 +19,8 @@ if TYPE_CHECKING:
 
 POPULATION = 30
 TOURNAMENT = 10
-MUTATION_TRIES = 100
-SAMPLING_TRIES = 5000
 SHORTLIST_SHARE = 0.1
+MIN_SHORTLIST = 10
 
 
 def search(
@@ -58,56 +56,11 @@ def run_search(
 ) -> Ranking:
     explore = ALGORITHMS[check_choice("algorithm", algorithm, ALGORITHMS)]
     budget = check_integer("budget", budget, 1)
-    default = max(POPULATION // 3, round(SHORTLIST_SHARE * budget))
+    default = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * budget))
     length = shortlist_length(default if shortlist is None else shortlist, top)
     engine = scorer._screen or scorer._engine
     tried = explore(engine, Candidates(engine, limits), budget)
     return rescore(scorer._engine, tried, length) if scorer._screen else Ranking(best_first(tried))
-
-
-class Candidates:
-    """Architectures that are connected, meet the limits, and compute something new."""
-
-    def __init__(self, engine: Engine, limits: Limits) -> None:
-        self.space, _, self.protocol = engine.job
-        self.limits = limits
-        self.rng = random.Random(self.protocol.seed)
-        self._seen: set[str] = set()
-        self._too_large: list[tuple[int, int]] = []
-
-    def sample(self, count: int) -> list[str]:
-        """Fewer than ``count`` if the space runs out."""
-        found: list[str] = []
-        while len(found) < count and (arch := self._first_new(self.space.sample, SAMPLING_TRIES)):
-            found.append(arch)
-        if not self._seen:
-            among = f"{SAMPLING_TRIES:,} drawn from {self.space.name}"
-            raise self.limits.unmet(self._too_large, among)
-        return found
-
-    def child(self, parent: str) -> str | None:
-        """A mutation of ``parent``; where all its neighbours are known, a random architecture."""
-        child = self._first_new(lambda rng: self.space.mutate(parent, rng), MUTATION_TRIES)
-        return child or next(iter(self.sample(1)), None)
-
-    def _first_new(self, propose: Callable[[random.Random], str], tries: int) -> str | None:
-        rejected = set()
-        for _ in range(tries):
-            arch = self.space.parse(propose(self.rng))
-            network = self.space.simplify(arch)
-            if network is None or network in self._seen or arch in rejected:
-                continue
-            if self.limits and not self.limits.allow(*(size := self._size(arch))):
-                rejected.add(arch)
-                if not self._seen:
-                    self._too_large.append(size)
-                continue
-            self._seen.add(network)
-            return arch
-        return None
-
-    def _size(self, arch: str) -> tuple[int, int]:
-        return self.space.size(arch, self.protocol.task)
 
 
 def _random(engine: Engine, candidates: Candidates, budget: int) -> list[Result]:

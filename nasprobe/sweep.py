@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 
+from entanglement.common.compute import resolve_device
 from entanglement.common.console import progress_bar
 from entanglement.common.workers import run_tasks
 from nasprobe.methods.method import Method, Readings, Summary, joined
@@ -38,11 +39,11 @@ def sweep(
     ordered = sorted(archs)
     groups = (tuple(ordered[at : at + group]) for at in range(0, len(ordered), group))
     tasks = (Piece(members, numbers) for members in groups for numbers in draws)
+    finished = run_tasks(
+        _run, job, tasks, jobs, scheduler, differentiates=method._runs_modules(space)
+    )
     waiting: dict[tuple[str, ...], dict[range, list[Readings]]] = defaultdict(dict)
-    with (
-        progress_bar(method.name, len(archs) * len(draws)) as bar,
-        contextlib.closing(run_tasks(_run, job, tasks, jobs, scheduler)) as finished,
-    ):
+    with progress_bar(method.name, len(archs) * len(draws)) as bar, contextlib.closing(finished):
         for task, readings in finished:
             waiting[task.archs][task.draws] = readings
             bar.update(len(task.archs))
@@ -57,19 +58,21 @@ def sweep(
 
 def _run(job: Job, task: Piece) -> list[Readings]:
     _keep_freed_memory()
-    with isolated(job.protocol):
+    with isolated(job.protocol, job.method._runs_modules(job.space)):
         return job.method._read(job.space, task.archs, job.protocol, task.draws)
 
 
 @contextlib.contextmanager
-def isolated(protocol: Protocol) -> Iterator[None]:
-    """Plain float32 with gradients, whatever mode the caller is in, and on our own random state."""
+def isolated(protocol: Protocol, runs_modules: bool = True) -> Iterator[None]:
+    """Plain float32, whatever mode the caller is in; for modules, gradients and our own seed."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.inference_mode(not runs_modules))
+        stack.enter_context(torch.set_grad_enabled(runs_modules))
         stack.enter_context(torch.autocast(torch.device(protocol.device).type, enabled=False))
-        stack.enter_context(own_random_state(protocol.seed))
+        if runs_modules:
+            stack.enter_context(own_random_state(protocol.seed))
         if protocol.device != "cpu":
+            resolve_device(protocol.device)  # on a cluster, this is the first look at the card
             # TF32 keeps ten bits, too few for the twin image's small perturbation.
             exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
             stack.enter_context(exact)

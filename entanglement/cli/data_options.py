@@ -1,36 +1,30 @@
 """The options by which ``measure`` and ``prune`` are told which data to work on."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from entanglement.common.commands import split_option
+from entanglement.common.commands import split_option, stacked
 
-
-def data_options(command: Callable) -> Callable:
-    options = [
-        click.argument("data", required=False),
-        click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
-        click.option("--label", help="The label column of a table."),
-        click.option(
-            "--classes",
-            nargs=2,
-            multiple=True,
-            metavar="A B",
-            help="Only this pair of classes. Repeat it for more pairs.",
-        ),
-        click.option(
-            "--per-class",
-            type=int,
-            help="Most samples of a class to measure on.  [default: 1000; fewer past 10 classes]",
-        ),
-        click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
-        split_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+data_options = stacked(
+    click.argument("data", required=False),
+    click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
+    click.option("--label", help="The label column of a table."),
+    click.option(
+        "--classes",
+        nargs=2,
+        multiple=True,
+        metavar="A B",
+        help="Only this pair of classes. Repeat it for more pairs.",
+    ),
+    click.option(
+        "--per-class",
+        type=int,
+        help="Most samples of a class to measure on.  [default: 1000; fewer past 10 classes]",
+    ),
+    click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
+    split_option,
+)
 
 
 def chosen_data(options: dict[str, Any], default: str | None = None) -> str:

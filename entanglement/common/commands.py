@@ -1,5 +1,6 @@
 """What the two command lines have in common: options, error handling and printing."""
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -27,23 +28,24 @@ scheduler_option = click.option(
 plot_option = click.option("--plot", type=FILE, help="Draw to this .png, .svg or .pdf file.")
 
 
-def common_options(command: Callable) -> Callable:
-    """Add the options that every command takes, as ``seed, jobs, device, data_dir, as_json``."""
-    options = [
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Random seed."),
-        click.option("--jobs", type=click.IntRange(1), help="Cores to use.  [default: all]"),
-        click.option("--device", default="cpu", help="cpu, cuda or cuda:N."),
-        click.option(
-            "--data-dir",
-            type=click.Path(file_okay=False, path_type=Path),
-            help="Folder of named data sets.  [default: $NASPROBE_DATA, else the user's cache]",
-        ),
-        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-        version_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def stacked(*options: Callable) -> Callable:
+    """Several click options as one decorator."""
+    return lambda command: functools.reduce(lambda done, add: add(done), options[::-1], command)
+
+
+# Every command takes these, as ``seed, jobs, device, data_dir, as_json``.
+common_options = stacked(
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Random seed."),
+    click.option("--jobs", type=click.IntRange(1), help="Cores to use.  [default: all]"),
+    click.option("--device", default="cpu", help="cpu, cuda or cuda:N."),
+    click.option(
+        "--data-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Folder of named data sets.  [default: $NASPROBE_DATA, else the user's cache]",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    version_option,
+)
 
 
 class Program(click.Group):

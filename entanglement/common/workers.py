@@ -114,8 +114,9 @@ def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     pool = futures.ProcessPoolExecutor(jobs, context, _start_worker, (job, stop_signal))
     with stop_signal, stop, pool:
         try:
-            submit = functools.partial(pool.submit, _run_in_worker)
-            yield from _as_finished(submit, futures.wait, tasks, 3 * jobs)
+            yield from _as_finished(
+                lambda task: pool.submit(_run_in_worker, task), futures.wait, tasks, 3 * jobs
+            )
         except futures.BrokenExecutor as error:
             raise InputError(
                 "A worker process died, perhaps for lack of memory. Try fewer jobs."

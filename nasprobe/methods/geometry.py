@@ -47,27 +47,26 @@ class Screen(ProbedMethod):
 
 
 class Geometry(ProbedMethod):
-    """The screen's terms over more blocks and draws, with FisherS and the angles of the features."""
+    """The screen's terms over more blocks and draws, with the features' FisherS and angles."""
 
     name = "geometry"
     inits = 3
     _takes_preset = True
     _screen = Screen()
 
+    def _measures(self, protocol: Protocol) -> tuple[str, ...]:
+        return tuple(PAPER_MEASURES) if protocol.is_paper else ("fisher_s", *ANGLES)
+
     def _probe(self, probe: Probe, protocol: Protocol, draws: range) -> dict[str, Tensor]:
         block_draws = range(BLOCK_DRAWS_PER_INIT * draws.start, BLOCK_DRAWS_PER_INIT * draws.stop)
         features = probe.features(draws, full_size=protocol.is_paper)
-        measures = feature_measures(features, _reported(protocol), protocol)
+        measures = feature_measures(features, self._measures(protocol), protocol)
         return _block_readings(probe, block_draws, None) | measures
 
     def _summarise(self, readings: Readings, protocol: Protocol) -> Summary:
-        measures = means_and_spreads(readings, _reported(protocol))
+        measures = means_and_spreads(readings, self._measures(protocol))
         terms = _block_terms(readings) | {"dimension": _dimension_term(readings)}
         return measures | _scored(terms) | (selection_rules(measures) if protocol.is_paper else {})
-
-
-def _reported(protocol: Protocol) -> tuple[str, ...]:
-    return tuple(PAPER_MEASURES) if protocol.is_paper else ("fisher_s", *ANGLES)
 
 
 def _block_readings(probe: Probe, draws: range, limit: int | None) -> dict[str, Tensor]:

@@ -49,6 +49,14 @@ class Method:
         """Score a freshly drawn ``model``, which is the method's own to change."""
         raise NotImplementedError(f"{type(self).__name__} must define score().")
 
+    def _measures(self, protocol: Protocol) -> tuple[str, ...]:
+        """Those of the paper's measures that results hold."""
+        return ()
+
+    def _runs_modules(self, space: Space) -> bool:
+        """Whether reading builds modules, which takes autograd and torch's global generator."""
+        return True
+
     def _batching(self, space: Space, protocol: Protocol) -> tuple[int, int]:
         """How many architectures, and how many draws, make one task."""
         return 1, 1

@@ -25,6 +25,9 @@ class PaperMeasure(ProbedMethod):
         self.name = name
         self.higher_is_better = higher_is_better
 
+    def _measures(self, protocol: Protocol) -> tuple[str, ...]:
+        return (self.name,)
+
     def _probe(self, probe: Probe, protocol: Protocol, draws: range) -> dict[str, Tensor]:
         return feature_measures(probe.features(draws, full_size=True), [self.name], protocol)
 

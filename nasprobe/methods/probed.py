@@ -24,6 +24,9 @@ class ProbedMethod(BuiltIn, ABC):
     def _probe(self, probe: Probe, protocol: Protocol, draws: range) -> dict[str, Tensor]:
         """Each quantity, shaped ``(networks, draws)``."""
 
+    def _runs_modules(self, space: Space) -> bool:
+        return not space._has_fast_path
+
     def _batching(self, space: Space, protocol: Protocol) -> tuple[int, int]:
         is_heavy = protocol.is_paper or protocol.samples > BATCH
         if protocol.device == "cpu":

@@ -64,7 +64,7 @@ def choose_samples(dataset: Any, count: int, seed: int, **loading: Any) -> Sampl
     """A seeded choice of at least ``count`` samples, where the data has that many."""
     wanted = max(count, POOL)
     if dataset is None:
-        data = photo_crops(wanted, PHOTO_PIXELS, seed)
+        data = photo_crops(wanted + wanted // 8, PHOTO_PIXELS, seed)  # a few crops come twice
     else:
         data = load_dataset(dataset, need_labels=False, limit=wanted, seed=seed, **loading)
     order = np.random.default_rng(seed).permutation(len(data.X))[: 2 * wanted]

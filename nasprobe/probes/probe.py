@@ -26,7 +26,7 @@ class BlockMeasures(NamedTuple):
 
 
 def fullness(layer_input: Activations) -> Tensor:
-    """From 0 to about 1: the squared geometric mean of the scaled eigenvalues of a layer's input."""
+    """From 0 to about 1: the squared geometric mean of the input's scaled eigenvalues."""
     return (2 * layer_input.channel_isotropy()).exp()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from nasprobe.probes.images import Samples, Shape
@@ -78,5 +79,6 @@ class Protocol:
         if (value := self._memo.get(key)) is None:
             if len(self._memo) >= MEMO_SIZE:
                 self._memo.clear()
-            value = self._memo[key] = compute()
+            with torch.inference_mode(False), torch.no_grad():  # so that any method can use it
+                value = self._memo[key] = compute()
         return value

@@ -7,8 +7,10 @@ scores independent of order, and takes much of the noise out of their difference
 import functools
 import hashlib
 import math
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -26,9 +28,15 @@ def generator(*key: object) -> torch.Generator:
 @contextmanager
 def own_random_state(seed: int = 0) -> Iterator[None]:
     """For code that draws from torch's global generator: seed it, then give the caller's back."""
-    with torch.random.fork_rng(devices=[]):
+    with _global_generator_lock(os.getpid()), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@functools.cache
+def _global_generator_lock(process: int) -> AbstractContextManager:
+    """Threads take turns. A forked process gets a new lock, since it may inherit one held."""
+    return threading.RLock()
 
 
 def kaiming_uniform(shape: tuple[int, ...], gain: float, source: torch.Generator) -> Tensor:

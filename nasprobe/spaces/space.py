@@ -28,6 +28,8 @@ class Space(ABC):
     name: str
     version: int = 1
 
+    _has_fast_path = False
+
     @abstractmethod
     def sample(self, rng: random.Random) -> str:
         """A random architecture."""
@@ -63,6 +65,10 @@ class Space(ABC):
     def _index(self, arch: str) -> int | None:
         """The benchmark's own number for the architecture."""
         return None
+
+    def _short(self, arch: str) -> str:
+        """The architecture in few letters, for a table."""
+        return arch
 
     def _group_size(self, device: str) -> int:
         """How many architectures `_probe` can be given at once."""

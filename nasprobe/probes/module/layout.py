@@ -168,7 +168,8 @@ def _found_features(root: Call, last_block: Call, images: int) -> Tap:
     calls = list(root.descendants())
     inside = set(last_block.descendants())
     for call in calls[calls.index(last_block) + 1 :] if last_block is not root else []:
-        if call.layers and not call.children and call not in inside and call.inputs is not None:
-            if positions(call.inputs, images, call.takes_channels_last) == 1:
-                return _input_of(call)
+        if not call.layers or call.children or call in inside or call.inputs is None:
+            continue
+        if positions(call.inputs, images, call.takes_channels_last) == 1:
+            return _input_of(call)
     return _output_of(last_block)

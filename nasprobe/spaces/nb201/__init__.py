@@ -17,6 +17,7 @@ from nasprobe.tasks import Task
 
 class NasBench201(Space):
     name = "nb201"
+    _has_fast_path = True
 
     def sample(self, rng: random.Random) -> str:
         return cell.to_text(cell.parse(rng.randrange(cell.COUNT)))
@@ -45,6 +46,9 @@ class NasBench201(Space):
 
     def _index(self, arch: str) -> int:
         return cell.official_indices()[arch]
+
+    def _short(self, arch: str) -> str:
+        return " ".join(f"{cell.SHORT_NAMES[name]:4}" for name in cell.parse(arch)).rstrip()
 
     def _group_size(self, device: str) -> int:
         return 16 if device == "cpu" else 256

@@ -13,6 +13,7 @@ from nasprobe.tasks import Task
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 NONE, SKIP, CONV_1X1, CONV_3X3, POOL = OPERATIONS
+SHORT_NAMES = dict(zip(OPERATIONS, ("-", "skip", "1x1", "3x3", "pool"), strict=True))
 KERNELS = {CONV_1X1: 1, CONV_3X3: 3}
 EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
 OUTPUT = 3

@@ -85,8 +85,7 @@ class CellProbe(Probe):
         drawn = self.protocol.draws(draws)
         batches = self.protocol.batches((task.channels, side, side))
         stems = [self._stem(batch.expand(len(draws), *batch.shape), drawn) for batch in batches]
-        # A CPU is fastest on what fits its cache, a GPU on as much as its memory holds.
-        at_once = max(1, GPU_VALUES // stems[0].numel()) if stems[0].is_cuda else 1
+        at_once = self._cells_at_once(stems[0])
         parts = [
             CellProbe(self.cells[start : start + at_once], self.protocol)
             for start in range(0, len(self.cells), at_once)
@@ -94,6 +93,10 @@ class CellProbe(Probe):
         return torch.cat(
             [torch.cat([part._pooled(stem, drawn) for stem in stems], 2) for part in parts]
         )
+
+    def _cells_at_once(self, stem: Tensor) -> int:
+        """A CPU is fastest on what fits its cache, a GPU on as much as its memory holds."""
+        return max(1, GPU_VALUES // stem.numel()) if stem.is_cuda else 1
 
     def _plan(self, source: int) -> Node:
         edges = [

@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+TEST_TOOLS := .venv/.test-tools
+
+.PHONY: demo test
+
+demo: $(INSTALLED)
+	$(BIN)/nasprobe score --space nb201
+
+test: $(TEST_TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+# xautodl is the reference for our network. It pins a NumPy that no longer installs, hence --no-deps.
+$(TEST_TOOLS): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps xautodl
+	touch $@

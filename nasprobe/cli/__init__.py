@@ -1,0 +1,21 @@
+"""The ``nasprobe`` command. Each subcommand is one file here."""
+
+import click
+
+from entanglement.common.commands import Program, version_option
+from nasprobe.cli.evaluate import evaluate
+from nasprobe.cli.report import report
+from nasprobe.cli.score import score
+from nasprobe.cli.search import search
+
+
+@click.group(cls=Program)
+@version_option
+def main() -> None:
+    """Choose a neural architecture without training it."""
+
+
+main.add_command(score)
+main.add_command(search)
+main.add_command(evaluate)
+main.add_command(report)

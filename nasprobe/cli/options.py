@@ -1,0 +1,84 @@
+"""The options that describe a `Scorer`, shared by every command."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from entanglement.common.commands import FILE, scheduler_option, split_option, stacked
+from entanglement.common.files import check_output
+from entanglement.common.version import VERSION
+from nasprobe.methods import METHODS
+
+if TYPE_CHECKING:
+    from nasprobe.scorer import Scorer
+
+METHOD_HELP = f"{', '.join(METHODS)}, or package.module:MethodClass."
+COUNT = click.IntRange(1)
+
+method_option = click.option("--method", default="geometry", help=METHOD_HELP)
+out_option = click.option("--out", type=FILE, help="Write everything to this .csv or .json file.")
+dataset_option = click.option(
+    "--dataset", help="The images that probe the network: a name or a path.  [default: photo crops]"
+)
+store_option = click.option(
+    "--store", type=FILE, help="Keep results in this SQLite file, and reuse them."
+)
+limit_options = stacked(
+    click.option("--max-params", metavar="N", help="At most this many parameters, as in 0.5M."),
+    click.option("--max-flops", metavar="N", help="At most this many multiply-adds, as in 60M."),
+)
+
+
+def scorer_options(space: str | None = "nb201") -> Callable:
+    return stacked(
+        click.option("--space", default=space, help="nb201, nb101, or package.module:SpaceClass."),
+        dataset_option,
+        split_option,
+        click.option(
+            "--task",
+            help="cifar10, cifar100 or ImageNet16-120.  [default: the data set, else cifar10]",
+        ),
+        click.option("--preset", help="'paper': the protocol of Zhou et al. (2022)."),
+        click.option("--inits", type=COUNT, help="Kaiming draws.  [default: the method's]"),
+        click.option("--samples", type=COUNT, help="Images measured.  [default: the method's]"),
+        click.option("--gain", type=float, help="Of the Kaiming draws.  [default: sqrt(2)]"),
+        click.option("--batch-norm", help="Statistics: batch or running.  [default: batch]"),
+        click.option("--reference-alpha", type=float, help="Of FisherS.  [default: 0.9]"),
+        store_option,
+        scheduler_option,
+    )
+
+
+def check_outputs(out: Path | None, options: dict[str, Any], *inputs: object) -> None:
+    if out:
+        check_output(out, (".csv", ".json"), [options["dataset"], options["store"], *inputs])
+
+
+def make_scorer(options: dict[str, Any]) -> "Scorer":
+    from nasprobe.scorer import Scorer
+
+    # Users name their own modules from the folder that they are in, as with `python -m`.
+    sys.path.append(str(Path.cwd()))
+    return Scorer(**{name: value for name, value in options.items() if value is not None})
+
+
+def settings_of(scorer: "Scorer", options: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """The options as they were given, with the defaults that the scorer filled in."""
+    from entanglement.data import resolve_data_dir
+
+    protocol = scorer._engine.job.protocol
+    plug_ins = {name: options[name] for name in ("space", "method") if ":" in options.get(name, "")}
+    return {
+        "version": VERSION,
+        **options,
+        **scorer._engine.settings(),
+        **plug_ins,
+        "dataset": options["dataset"] and protocol.data.name,
+        "data_dir": resolve_data_dir(options["data_dir"]),
+        "device": protocol.device,
+        "jobs": protocol.jobs,
+        **more,
+    }

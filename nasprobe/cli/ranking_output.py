@@ -1,0 +1,128 @@
+"""Showing and saving a ranking, for ``score`` and ``search``."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from entanglement.common.commands import emit
+from entanglement.common.console import format_table, number, paragraph
+from entanglement.common.files import to_json, write_csv, write_text
+from nasprobe.methods import PAPER_MEASURES
+
+if TYPE_CHECKING:
+    from nasprobe.ranking import Ranking
+    from nasprobe.result import Result
+    from nasprobe.scorer import Scorer
+
+SHOWN_MEASURES = ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
+RULES = {
+    "rule_low_risk": "low risk (FisherS <= 2)",
+    "rule_top": "among the best (FisherS 1.5-2.5, f_mean 85-88 or cmean_all 90-92.5)",
+}
+
+
+def deliver(
+    scorer: "Scorer",
+    ranking: "Ranking",
+    settings: dict[str, Any],
+    top: int | None,
+    out: Path | None,
+    as_json: bool,
+    warnings: list[str] | None = None,
+) -> None:
+    shown = ranking.results[:top]
+    engines = [engine for engine in (scorer._engine, scorer._screen) if engine]
+    payload = {
+        "results": ranking.rows(top),
+        "n_scored": len(ranking.results),
+        "n_screened": len(ranking.screened),
+        "networks_run": sum(engine.networks_run for engine in engines),
+        "settings": settings,
+        "warnings": [*(warnings or ()), *warnings_about(scorer, ranking.results)],
+    }
+    if out and out.suffix.lower() == ".csv":
+        write_csv(out, ranking.rows() + ranking.screened_rows())
+    elif out:
+        everything = {"results": ranking.rows(), "screened_only": ranking.screened_rows()}
+        write_text(out, to_json(payload | everything) + "\n")
+    emit(payload, _describe(scorer, ranking, shown), as_json)
+
+
+def warnings_about(scorer: "Scorer", results: list["Result"]) -> list[str]:
+    """Why values are missing."""
+    from nasprobe.engine import undefined_score
+
+    _, method, protocol = scorer._engine.job
+    warnings = list(protocol.data.warnings)
+    working = [result for result in results if result.status == "ok"]
+    if cut_off := len(results) - len(working):
+        warnings.append(
+            f"{cut_off:,} disconnected architecture(s) were not run. They have no measures, and "
+            f"score {method._disconnected_score:g}."
+        )
+    lowest = undefined_score(method._disconnected_score)
+    if count := sum(result.score == lowest for result in working):
+        warnings.append(f"{method.name} is undefined on {count:,} network(s), scored {lowest:g}.")
+    measured = method._measures(protocol)
+    rows = [result.to_dict() for result in working] if measured else []
+    missing = Counter(name for row in rows for name in measured if row[name] is None)
+    for name, count in missing.items():
+        cause = "the features are constant, or too few or too far apart for it"
+        if name.startswith(("cmean", "cstd")):
+            cause = "it needs images of at least two classes, and features that vary"
+        warnings.append(f"{name} is undefined on {count:,} network(s): {cause}.")
+    if any(
+        row[name] is not None and row[f"{name}_sd"] is None for row in rows for name in measured
+    ):
+        warnings.append("A standard deviation needs two draws with a value: raise --inits.")
+    return warnings
+
+
+def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> str:
+    space, method, protocol = scorer._engine.job
+    measures = [name for name in SHOWN_MEASURES if name in method._measures(protocol)]
+    has_index = shown[0].index is not None
+    rows = [
+        [
+            *([result.index] if has_index else []),
+            space._short(result.arch) if has_index else result.arch,
+            _score(result),
+            f"{result.params / 1e6:.3f}M",
+            f"{result.flops / 1e6:.1f}M",
+            *(number(getattr(result, m), ".2f" if m == "fisher_s" else ".1f") for m in measures),
+        ]
+        for result in shown
+    ]
+    first = ["index", "0-1  0-2  1-2  0-3  1-3  2-3"] if has_index else ["architecture"]
+    parts = [format_table([*first, "score", "params", "flops", *measures], rows, len(first))]
+
+    guide = f"Higher is better: {method.name} scores, on {protocol.data.name}, without training."
+    if ranking.screened:
+        guide += (
+            f" {len(ranking.screened):,} architectures were screened, and the best "
+            f"{len(ranking.results):,} given the full score."
+        )
+    if measures:
+        guide += " fisher_s is the dimension of the features; the angles are in degrees."
+    parts.append(paragraph(guide))
+    if len(shown) > 1 and shown[0].status == "ok":
+        parts.append(f"Best:\n{shown[0].arch}")
+    if "blocks" in (details := shown[0].details):
+        read = f"Input {details['input_shape']}. Features: {details['features']}. "
+        parts.append(paragraph(f"{read}Blocks: {', '.join(details['blocks'])}."))
+    parts += [_paper_measures(result) for result in shown if "rule_top" in result.details]
+    return "\n\n".join(parts)
+
+
+def _score(result: "Result") -> str:
+    if result.status != "ok":
+        return result.status
+    return format(result.score, ".3f" if abs(result.score) < 1e4 else ".3e")
+
+
+def _paper_measures(result: "Result") -> str:
+    row = result.to_dict()
+    table = [[name, number(row[name]), number(row[f"{name}_sd"])] for name in PAPER_MEASURES]
+    rules = [f"{'yes' if row[rule] else 'no '}  {text}" for rule, text in RULES.items()]
+    lines = result.arch, format_table(["measure", "mean", "sd"], table), "The paper's rules:"
+    return "\n".join([*lines, *rules])

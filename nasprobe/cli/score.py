@@ -1,0 +1,125 @@
+"""``nasprobe score``: some architectures, a user's model, or a whole space."""
+
+import contextlib
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from entanglement.common.commands import common_options
+from nasprobe.cli.options import (
+    COUNT,
+    check_outputs,
+    limit_options,
+    make_scorer,
+    method_option,
+    out_option,
+    scorer_options,
+    settings_of,
+)
+from nasprobe.cli.ranking_output import deliver
+from nasprobe.limits import Limits
+from nasprobe.registry import import_model
+
+if TYPE_CHECKING:
+    from nasprobe.result import Result
+    from nasprobe.scorer import Scorer
+
+WHOLE_SPACE_TOP = 10
+
+
+class ScoreCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click would take a negative index for an option; a space in front makes it an argument.
+        spaced = [f" {arg}" if re.fullmatch(r"-\d+", arg) else arg for arg in args]
+        return super().parse_args(ctx, spaced)
+
+
+def _shape(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    if text is not None and not re.fullmatch(r"\(?\d+(\s*[,x]\s*\d+)*,?\)?", text):
+        raise click.BadParameter(f"{text!r} is not a shape. Write it as in 3,224,224.")
+    return None if text is None else [int(side) for side in re.findall(r"\d+", text)]
+
+
+@click.command(cls=ScoreCommand)
+@click.argument("archs", nargs=-1)
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file with one architecture a line, or a table with a column 'arch' or 'index'.",
+)
+@click.option("--sample", type=COUNT, help="Score this many random architectures.")
+@click.option("--model", "models", multiple=True, help="Your network: package.module:factory.")
+@method_option
+@scorer_options()
+@limit_options
+@click.option("--top", type=COUNT, help="Results to show.  [default: 10 of a space, else all]")
+@click.option("--shortlist", type=COUNT, help="Of a whole space, networks to score in full.")
+@click.option("--blocks", multiple=True, help="A model's blocks by name, as in 'layer*.*'.")
+@click.option("--features", help="The part of a model whose output is its features.")
+@click.option("--input-shape", callback=_shape, help="Of one sample, as in 3,224,224.")
+@out_option
+@common_options
+def score(
+    archs: tuple[str, ...],
+    source: Path | None,
+    sample: int | None,
+    models: tuple[str, ...],
+    max_params: str | None,
+    max_flops: str | None,
+    top: int | None,
+    shortlist: int | None,
+    out: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Score architectures without training them.
+
+    ARCHS are cell strings or official indices. With none, and no --from, --sample or --model, the
+    whole space is screened and a shortlist gets the full score.
+    """
+    if sum(map(bool, (archs or source, sample, models))) > 1:
+        raise click.UsageError("Choose one of: architectures (or --from), --sample and --model.")
+    check_outputs(out, options, source)
+    limits = Limits.parse(max_params, max_flops)
+
+    from nasprobe.arch_files import read_archs
+    from nasprobe.ranking import Ranking, best_first, sample_archs, within
+
+    scorer = make_scorer(options)
+    engine = scorer._engine
+    warnings: list[str] = []
+    if models:
+        ranking = Ranking(best_first(_model_results(scorer, models, limits)))
+    elif sample:
+        ranking = Ranking(best_first(engine.results(sample_archs(engine, sample, limits))))
+    elif archs or source:
+        parse = engine.job.space.parse
+        given = [*map(parse, archs), *(read_archs(source, parse) if source else ())]
+        fitting = within(engine, given, limits, "those given")
+        if len(fitting) < len(given):
+            warnings.append(f"{len(given) - len(fitting):,} past the size limit were left out.")
+        ranking = Ranking(best_first(engine.results(fitting)))
+    else:
+        top = top or WHOLE_SPACE_TOP
+        ranking = scorer._rank(top, limits, shortlist)
+    if sample and len(ranking.results) < sample:
+        warnings.append(f"Only {len(ranking.results):,} distinct architectures could be drawn.")
+    chosen = {"archs": archs, "from": source, "sample": sample, "models": models}
+    settings = settings_of(scorer, options, **chosen, **vars(limits), top=top, shortlist=shortlist)
+    deliver(scorer, ranking, settings, top, out, as_json, warnings)
+
+
+def _model_results(scorer: "Scorer", paths: tuple[str, ...], limits: Limits) -> list["Result"]:
+    # What a user's code prints must not end up in the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        found = scorer._results([import_model(path) for path in paths])
+    results = [replace(result, arch=path) for result, path in zip(found, paths, strict=True)]
+    fitting = [result for result in results if limits.allow(result.params, result.flops)]
+    if not fitting:
+        raise limits.unmet([(result.params, result.flops) for result in results], "the models")
+    return fitting

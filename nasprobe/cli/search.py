@@ -1,0 +1,56 @@
+"""``nasprobe search``: the best architectures that a budget of tries can find."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from entanglement.common.commands import common_options
+from nasprobe.cli.options import (
+    COUNT,
+    check_outputs,
+    limit_options,
+    make_scorer,
+    method_option,
+    out_option,
+    scorer_options,
+    settings_of,
+)
+from nasprobe.cli.ranking_output import deliver
+from nasprobe.limits import Limits
+
+
+@click.command()
+@click.option("--algorithm", default="evolution", help="evolution or random.")
+@click.option("--budget", type=COUNT, default=300, help="Distinct networks to try.")
+@limit_options
+@method_option
+@scorer_options()
+@click.option("--top", type=COUNT, help="Results to show.  [default: all with a full score]")
+@click.option("--shortlist", type=COUNT, help="Networks to score in full.  [default: a tenth]")
+@out_option
+@common_options
+def search(
+    algorithm: str,
+    budget: int,
+    max_params: str | None,
+    max_flops: str | None,
+    top: int | None,
+    shortlist: int | None,
+    out: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Search a space, screening each try before the best get the full score."""
+    check_outputs(out, options)
+    limits = Limits.parse(max_params, max_flops)
+
+    from nasprobe.searching import run_search
+
+    scorer = make_scorer(options)
+    ranking = run_search(scorer, algorithm, budget, limits, shortlist, top)
+    tried = len(ranking.screened or ranking.results)
+    warnings = [f"Only {tried:,} distinct networks were found to try."] if tried < budget else []
+    chosen = {"algorithm": algorithm, "budget": budget, "top": top, "shortlist": shortlist}
+    settings = settings_of(scorer, options, **chosen, **vars(limits))
+    deliver(scorer, ranking, settings, top, out, as_json, warnings)

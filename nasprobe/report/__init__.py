@@ -1,0 +1,1 @@
+"""One page on a data set, and on the architectures that suit it."""

@@ -1,0 +1,128 @@
+"""The measurements that a report shows."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from entanglement.common.console import progress
+from entanglement.common.errors import InputError
+from entanglement.complexity.learning import LearningCurve, learning_curve
+from entanglement.data import Dataset
+from entanglement.dimension import estimate_dimensions
+from entanglement.measuring import measure
+from entanglement.measuring.records import Measurement
+from entanglement.separation.pair import linear_error
+from entanglement.separation.sampling import class_samples
+from nasprobe.ranking import best_first
+from nasprobe.result import Result
+from nasprobe.scorer import Scorer
+from nasprobe.sweep import isolated
+from nasprobe.tasks import TASKS, Task
+
+LEADERS_PER_SIZE = 8
+COMPARED_NETWORKS = 3
+COMPARED_SAMPLES = 1000
+COMPARED_ESTIMATORS = ("mle", "fisher_s")
+CURVE_REPEATS = 2
+CURVE_SAMPLES = 8000
+
+
+@dataclass(frozen=True)
+class View:
+    """The data as one network sees it before training or, with no ``index``, as pixels."""
+
+    index: int | None
+    n_features: int
+    intrinsic_dimension: dict[str, float]
+    entanglement: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    dataset: Dataset
+    task: Task
+    hardness: Measurement
+    curve: LearningCurve | None
+    n_screened: int
+    scored: list[Result]
+    front: list[Result]
+    """Best first. No architecture that was scored is both smaller and better than one of these."""
+    views: list[View]
+    warnings: list[str]
+
+
+def gather(dataset: Dataset, store: Any, **run: Any) -> Findings:
+    """Measure ``dataset``, whose images are square. ``run`` holds the seed, jobs and device."""
+    task = TASKS.get(dataset.name) or Task(
+        "custom", len(dataset.classes), dataset.X.shape[1], dataset.X.shape[3]
+    )
+    scorer = Scorer(dataset=dataset, task=task, store=store, **run)
+    hardness = measure(dataset, measures=("lsvc", "dimension"), **run)
+    warnings = list(hardness.warnings)
+    try:
+        curve = learning_curve(dataset, repeats=CURVE_REPEATS, max_size=CURVE_SAMPLES, **run)
+        warnings += curve.warnings
+    except InputError as error:
+        curve = None
+        warnings.append(f"No learning curve: {error}")
+    n_screened, scored = _score_each_size(scorer)
+    front = pareto_front(scored)
+    views = _views(dataset, task, hardness.pairs[0].classes, front[:COMPARED_NETWORKS], run)
+    return Findings(
+        dataset, task, hardness, curve, n_screened, scored, front, views, [*dict.fromkeys(warnings)]
+    )
+
+
+def pareto_front(results: list[Result]) -> list[Result]:
+    """From the best down, each result that is smaller than every better one."""
+    front: list[Result] = []
+    for result in best_first(results):
+        if not front or result.params < front[-1].params:
+            front.append(result)
+    return front
+
+
+def _score_each_size(scorer: Scorer) -> tuple[int, list[Result]]:
+    """Screen the space, then give the full score to the leaders of each parameter count."""
+    space = scorer._engine.job.space
+    archs = space.all()
+    assert archs is not None
+    assert scorer._screen is not None
+    by_size = defaultdict(list)
+    for result in best_first(scorer._screen.results(archs)):
+        if space.simplify(result.arch) == result.arch:  # a dead edge only adds parameters
+            by_size[result.params].append(result.arch)
+    leaders = [arch for ranked in by_size.values() for arch in ranked[:LEADERS_PER_SIZE]]
+    return len(archs), scorer._results(leaders)
+
+
+def _views(
+    dataset: Dataset, task: Task, pair: tuple[str, str], picks: list[Result], run: dict[str, Any]
+) -> list[View]:
+    seed = run["seed"]
+    codes = np.array([dataset.class_index(name) for name in pair])
+    pair_rows = np.concatenate([*class_samples(dataset.y, codes, COMPARED_SAMPLES, seed).values()])
+    whole, hardest = (
+        Scorer(dataset=data, task=task, samples=count, **run)
+        for data, count in ((dataset, COMPARED_SAMPLES), (dataset.take(pair_rows), len(pair_rows)))
+    )
+    labels = hardest._engine.job.protocol.labels().cpu().numpy()
+    views = []
+    for pick in progress([None, *picks], "Untrained features"):
+        points = _features(whole, pick)
+        dimension = estimate_dimensions(points, COMPARED_ESTIMATORS, seed)
+        error = linear_error(_features(hardest, pick), labels, seed=seed)
+        views.append(View(pick.index if pick else None, points.shape[1], dimension, error))
+    return views
+
+
+def _features(scorer: Scorer, pick: Result | None) -> np.ndarray:
+    """The scorer's samples through one draw of the network, or as pixels."""
+    space, _, protocol = scorer._engine.job
+    if pick is None:
+        return protocol.data.values[: protocol.samples].flatten(1).double().numpy()
+    with isolated(protocol, runs_modules=False):
+        features = space._probe([pick.arch], protocol).features(range(1), full_size=True)
+    return features[0, 0].double().cpu().numpy()

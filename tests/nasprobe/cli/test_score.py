@@ -1,0 +1,148 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+SMALL = "--max-params", "0.11M", "--shortlist", 4, "--top", 3
+FIELDS = {"arch", "index", "score", "status", "params", "flops"} | {
+    name + suffix
+    for name in ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
+    for suffix in ("", "_sd")
+}
+
+
+def test_given_cells_come_best_first_with_every_field(run_json, geometry):
+    output = run_json("score", 0, "none,none,none,none,none,none", 6111)
+    assert [row["index"] for row in output["results"]][:2] == [6111, 0]
+    assert all(set(row) >= FIELDS for row in output["results"])
+    assert output["results"][0]["score"] == geometry(6111)
+    assert output["results"][2]["fisher_s"] is None
+    assert "disconnected" in output["warnings"][0]
+
+
+def test_settings_repeat_the_run(run_json):
+    first = run_json("score", "--sample", 2, "--seed", 3, "--dataset", "DIGITS", "--inits", 2)
+    names = "space", "method", "dataset", "task", "seed", "inits", "samples", "gain", "sample"
+    flags = [part for name in names for part in (f"--{name}", first["settings"][name])]
+    assert run_json("score", *flags)["results"] == first["results"]
+
+
+def test_a_screen_only_score_is_never_listed_as_a_full_one(run_json, tmp_path):
+    output = run_json("score", *SMALL, "--out", tmp_path / "all.csv")
+    with (tmp_path / "all.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    assert len(output["results"]) == 3
+    assert len(rows) == output["n_screened"] == 3**6 + 6 * 3**5
+    assert sum(bool(row["score"]) for row in rows) == output["n_scored"]
+    assert all(row["screen_score"] for row in rows)
+    assert all(bool(row["score"]) == (row["method"] == "geometry") for row in rows)
+
+
+def test_a_finished_sweep_runs_no_network_again(run_json, tmp_path):
+    first, second = (run_json("score", *SMALL, "--store", tmp_path / "s.db") for _ in range(2))
+    assert first["networks_run"] > 0 == second["networks_run"]
+    assert first["results"] == second["results"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("score", 6111, 0, "none,none,none,none,none,none"),
+        ("score", "--preset", "paper", "--inits", 2, "--samples", 32, 0),
+        ("score", "--space", "nb101", "--method", "screen", "--sample", 2),
+        ("search", "--method", "synflow", "--budget", 3),
+    ],
+)
+def test_tables_fit_100_columns(arguments, run):
+    outcome = run(*arguments)
+    assert outcome.exit_code == 0
+    assert "Higher is better" in outcome.stdout
+    assert max(map(len, outcome.stdout.splitlines())) <= 100
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("cells.txt", "6111\n0\n"),
+        ("cells.txt", "\ufeff# picks\r\n 6111 \r\n\r\n'0'  # weak\r\n"),
+        ("cells.csv", "\ufeffIndex;note\r\n6111;good\r\n;\r\n0;weak\r\n"),
+        ("cells.csv", "6111\n0\n"),
+    ],
+)
+def test_cells_from_a_file(name, content, run_json, tmp_path):
+    (tmp_path / name).write_bytes(content.encode())
+    output = run_json("score", "--method", "screen", "--from", tmp_path / name)
+    assert [row["index"] for row in output["results"]] == [6111, 0]
+
+
+def test_its_own_output_can_be_read_back(run_json, tmp_path):
+    first = run_json("score", "--method", "screen", "--sample", 5, "--out", tmp_path / "a.csv")
+    again = run_json("score", "--method", "screen", "--from", tmp_path / "a.csv")
+    assert again["results"] == first["results"]
+
+
+def test_a_model_from_the_working_folder(run_json, tmp_path, monkeypatch):
+    source = "from torch import nn\ndef make():\n    print('hi')\n    return nn.Conv2d(3, 8, 3)\n"
+    (tmp_path / "my_networks.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (row,) = run_json("score", "--model", "my_networks:make")["results"]
+    assert (row["arch"], row["params"], row["index"]) == ("my_networks:make", 224, None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("score", -1), "0 to 15624"),
+        (("score", 15625), "0 to 15624"),
+        (("score", "--sample", 2, 5), "Choose one"),
+        (("score", "--space", "nb101"), "--sample"),
+        (("score", "--max-flops", "1M"), "7,783,050"),
+        (("score", "--model", "absent:make"), "Can't import"),
+        (("score", "--model", "torch.nn:Linear"), "without arguments"),
+        (("score", "--device", "cuda:99", 0), "absent"),
+        (("score", "--out", "nowhere/a.csv"), "does not exist"),
+        (("score", "--out", "a.xlsx"), ".csv or .json"),
+        (("search", "--method", "aznas"), "random"),
+        (("search", "--algorithm", "annealing"), "evolution, random"),
+    ],
+)
+def test_bad_input_gets_one_message(arguments, cause, refusal):
+    assert cause in refusal(*arguments)
+
+
+def test_a_bad_line_and_missing_data_are_named(refusal, tmp_path):
+    (tmp_path / "cells.txt").write_text("1\n99999\n")
+    assert "line 2" in refusal("score", "--from", tmp_path / "cells.txt")
+    message = refusal("score", "--dataset", "ImageNet16-120", "--data-dir", tmp_path)
+    assert "train_data_batch_1" in message
+
+
+def test_ctrl_c_stops_every_process_and_writes_nothing(tmp_path):
+    program = [sys.executable, "-c", "from nasprobe.cli import main; main()"]
+    store, out = tmp_path / "s.db", tmp_path / "out.csv"
+    command = [*program, "score", "--jobs", "2", "--store", store, "--out", out]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        while process.poll() is None and (not store.exists() or store.stat().st_size < 40_000):
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate(timeout=30)[1]
+    assert (process.returncode, errors.strip()) == (130, b"Stopped.")
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("package", ["nasprobe", "entanglement"])
+def test_help_loads_no_heavy_library(package):
+    program = (
+        f"import json, sys; from {package}.cli import main\n"
+        "for name in ['', *main.commands]: main([*name.split(), '--help'], standalone_mode=False)\n"
+        "print(json.dumps(list(sys.modules)), file=sys.stderr)"
+    )
+    loaded = json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True).stderr)
+    assert not {"torch", "sklearn", "scipy", "pandas", "matplotlib"} & set(loaded)
+    assert package == "nasprobe" or "nasprobe" not in loaded

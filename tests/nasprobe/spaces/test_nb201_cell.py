@@ -1,0 +1,75 @@
+import csv
+
+import numpy as np
+import pytest
+import torch
+
+from nasprobe import InputError, Task, build
+from nasprobe.probes.module.size import count_size
+from nasprobe.spaces import get_space
+from nasprobe.spaces.nb201 import cell
+from nasprobe.tasks import TASKS
+
+SPACE = get_space("nb201")
+BEST = cell.to_text(cell.parse(6111))
+NAMES = ["nor_conv_3x3"] * 3 + ["skip_connect", "nor_conv_3x3", "nor_conv_1x1"]
+
+
+def test_indices_and_sizes_equal_the_benchmark(data_dir):
+    with (data_dir / "truth" / "nb201.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    assert [row["arch"] for row in rows] == list(SPACE.all())
+    sizes = [SPACE.size(row["arch"], TASKS["cifar10"]) for row in rows]
+    expected = [(1e6 * float(row["params_m"]), 1e6 * float(row["flops_m"])) for row in rows]
+    np.testing.assert_allclose(sizes, expected, rtol=0, atol=1)
+
+
+@pytest.mark.parametrize("task", [*TASKS.values(), Task("grey", 3, 28, 1)], ids=repr)
+def test_sizes_equal_those_of_the_built_network(task, xautodl_network):
+    for index in range(0, 15625, 2500):
+        arch = SPACE.parse(index)
+        params, flops = SPACE.size(arch, task)
+        # The benchmark counts the classifier's additions of its bias too.
+        assert count_size(build(arch, task=task), task.input_shape) == (
+            params,
+            flops - task.classes,
+        )
+        if task.channels == 3:
+            assert sum(map(torch.numel, xautodl_network(arch, task.classes).parameters())) == params
+
+
+def test_dead_edges_leave_the_known_number_of_cells():
+    simplified = [SPACE.simplify(arch) for arch in SPACE.all()]
+    assert simplified.count(None) == 341
+    assert len(set(simplified)) == 9445
+
+
+def test_every_spelling_gives_the_same_cell():
+    from xautodl.models import CellStructure
+
+    spellings = [
+        *(6111, "6111", " 6111 ", np.int64(6111), torch.tensor(6111)),
+        *(NAMES, tuple(NAMES), np.array(NAMES), ",".join(NAMES), " ".join(NAMES)),
+        *(BEST, BEST.replace("+", " + "), CellStructure.str2structure(BEST)),
+        BEST.replace("skip_connect~0|nor_conv_3x3~1", "nor_conv_3x3~1|skip_connect~0"),
+    ]
+    assert {SPACE.parse(arch) for arch in spellings} == {BEST}
+
+
+@pytest.mark.parametrize(
+    ("arch", "message"),
+    [
+        (BEST.replace("skip_connect", "skip"), "'skip' on edge 0-3.*none, skip_connect, nor_conv"),
+        (NAMES[:5], "6 edges, but .* has 5"),
+        (BEST.removesuffix("nor_conv_1x1~2|"), "6 edges, but .* has 5"),
+        (BEST.replace("~2", "~3"), "Node 3 .* 0, 1, 3"),
+        (-1, "-1 is out of range.* 0 to 15624"),
+        (15625, "15625 is out of range.* 0 to 15624"),
+        (True, "not a NAS-Bench-201 cell"),
+        (1.5, "not a NAS-Bench-201 cell"),
+        (None, "not a NAS-Bench-201 cell"),
+    ],
+)
+def test_a_bad_cell_names_the_part_and_the_choices(arch, message):
+    with pytest.raises(InputError, match=message):
+        SPACE.parse(arch)

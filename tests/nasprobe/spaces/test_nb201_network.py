@@ -1,0 +1,100 @@
+import dataclasses
+
+import pytest
+import torch
+from torch import nn
+
+from nasprobe import Scorer, build
+from nasprobe.spaces import get_space
+from nasprobe.spaces.nb201 import cell, layers
+from nasprobe.spaces.nb201.probe import CellProbe
+
+SPACE = get_space("nb201")
+SPREAD = [SPACE.parse(index) for index in (0, 1, 2, 3, 11, 284, 857, 6111, 9930, 15624)]
+
+
+def protocol_of(**options):
+    return Scorer(samples=6, **options)._engine.job.protocol
+
+
+def convolutions(model):
+    return [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+
+
+def places(arch):
+    """The bank's name for each convolution, in the order that both networks define them."""
+    edges = [
+        f"{a}-{b}" for (a, b), op in zip(cell.EDGES, cell.parse(arch), strict=True) if "conv" in op
+    ]
+    yield "stem"
+    for block in range(15):
+        if block in (5, 10):
+            yield from (f"{part} {block // 5}" for part in ("first", "second", "shortcut"))
+        yield from (f"cell {block} edge {edge}" for edge in edges)
+
+
+def with_bank_weights(model, arch, draws):
+    for layer, place in zip(convolutions(model), places(arch), strict=True):
+        layer.weight.data = draws.weight(place, tuple(layer.weight.shape)).contiguous()
+    return model
+
+
+@pytest.mark.parametrize("batch_norm", ["batch", "running"])
+@pytest.mark.parametrize("task", ["cifar10", "ImageNet16-120"])
+def test_features_equal_xautodl(batch_norm, task, xautodl_network):
+    protocol = protocol_of(batch_norm=batch_norm, task=task)
+    (images,) = protocol.batches(protocol.task.input_shape)
+    for arch in SPREAD[:: 1 if task == "cifar10" else 3]:
+        draws = protocol.draws(range(2, 3))
+        reference = with_bank_weights(xautodl_network(arch), arch, draws)
+        module = with_bank_weights(build(arch), arch, draws)
+        with torch.no_grad():
+            expected = reference.train(batch_norm == "batch")(images)[0]
+            module.train(batch_norm == "batch").classifier = nn.Identity()
+            fast = SPACE._probe([SPACE.simplify(arch)], protocol).features(range(2, 3), True)
+            for found in (module(images), fast[0, 0]):
+                assert (found - expected).norm() < 2e-3 * expected.norm(), arch
+
+
+def test_cells_and_draws_run_together_equal_those_run_alone(monkeypatch):
+    """This is the code that a GPU runs: many cells, grouped draws, and one BatchNorm for all."""
+    protocol = protocol_of()
+    cells = [cell.parse(SPACE.simplify(arch)) for arch in SPREAD]
+    alone = [
+        [CellProbe([one], protocol), range(draw, draw + 1)] for one in cells for draw in (0, 1)
+    ]
+    features = torch.cat([probe.features(draws, False)[0] for probe, draws in alone])
+    blocks = torch.cat([torch.stack(probe.blocks(draws), -1)[0] for probe, draws in alone])
+
+    monkeypatch.setattr(layers, "batch_norm", layers.batch_norm_at_once)
+    monkeypatch.setattr(CellProbe, "_cells_at_once", lambda self, stem: 4)
+    together = CellProbe(cells, dataclasses.replace(protocol))
+    close = {"atol": 5e-3, "rtol": 0}
+    torch.testing.assert_close(together.features(range(2), False).flatten(0, 1), features, **close)
+    found = torch.stack(together.blocks(range(2)), -1).flatten(0, 1)
+    torch.testing.assert_close(found, blocks, **close)
+
+
+def test_weights_are_kaiming_uniform_and_differ_by_draw_place_and_seed():
+    draws = protocol_of().draws(range(2))
+    first, second = draws.weight("a", (64, 64, 3, 3)).chunk(2)
+    bound = (6 / (64 * 9)) ** 0.5
+    assert first.abs().max().item() == pytest.approx(bound, rel=1e-3)
+    assert first.std().item() == pytest.approx(bound / 3**0.5, rel=0.02)
+    elsewhere = draws.weight("b", (64, 64, 3, 3))[:64]
+    reseeded = dataclasses.replace(draws, seed=1).weight("a", (64, 64, 3, 3))[:64]
+    assert not any(torch.equal(first, other) for other in (second, elsewhere, reseeded))
+
+
+def test_a_built_network_learns():
+    protocol = protocol_of()
+    (images,), labels = protocol.batches((3, 8, 8)), protocol.labels()
+    torch.manual_seed(0)
+    model = build(6111)
+    optimiser = torch.optim.SGD(model.parameters(), 0.02)
+    for _ in range(15):
+        loss = nn.functional.cross_entropy(model(images), labels)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert loss < 0.5

@@ -1,0 +1,171 @@
+import dataclasses
+import gc
+import pickle
+import random
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from nasprobe import InputError, Scorer, engine, scorer
+
+CONV, SKIP, NONE = "nor_conv_3x3", "skip_connect", "none"
+CELLS = [6111, 0, 1, 857, 2, 15624]
+
+
+def images(count=40, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.integers(256, size=(count, 16, 16, 3), dtype=np.uint8), np.arange(count) % 2
+
+
+@pytest.mark.parametrize("name", ["screen", "geometry"])
+def test_disconnected_cells_are_below_the_weakest_working_ones(name, request):
+    scoring = request.getfixturevalue(name)
+    weakest = scoring.score_many([["avg_pool_3x3"] * 6, [SKIP] * 6])
+    for arch in ([NONE] * 6, [CONV, CONV, CONV, NONE, NONE, NONE]):
+        result = scoring.measure(arch)
+        assert (result.status, result.score, result.fisher_s) == ("disconnected", -1000, None)
+    assert -1000 < weakest.min() <= weakest.max() < scoring([CONV] * 6)
+
+
+def test_cells_that_differ_on_a_dead_edge_share_a_score_and_one_run():
+    scoring = Scorer()
+    plain = scoring.measure([NONE, NONE, NONE, CONV, NONE, NONE])
+    padded = scoring.measure([CONV, NONE, NONE, CONV, NONE, NONE])
+    assert plain.score == padded.score
+    assert plain.arch != padded.arch
+    assert plain.index != padded.index
+    assert padded.params - plain.params == 243_040
+    assert scoring._engine.networks_run == 1
+
+
+@pytest.mark.parametrize(("method", "cells"), [("screen", range(70)), ("geometry", CELLS)])
+def test_a_score_depends_on_no_other_architecture_and_on_no_job_count(method, cells):
+    single = Scorer(method=method)
+    alone = [single(arch) for arch in cells]
+    assert Scorer(method=method, jobs=1).score_many(cells).tolist() == alone
+    assert Scorer(method=method, jobs=2).score_many(reversed(cells)).tolist() == alone[::-1]
+    assert Scorer(method=method, seed=1)(cells[0]) != alone[0]
+
+
+def test_threads_can_share_a_scorer(screen):
+    shared = Scorer(method="screen")
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(shared, range(30))) == screen.score_many(range(30)).tolist()
+
+
+@pytest.mark.parametrize("method", ["geometry", "zico", "mle"])
+def test_the_callers_state_is_untouched(method):
+    def state():
+        numpy_state = pickle.dumps(np.random.get_state())  # noqa: NPY002
+        torch_state = torch.get_rng_state().tolist(), torch.is_grad_enabled()
+        return random.getstate(), numpy_state, torch_state, list(warnings.filters)
+
+    model, threads = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()), torch.get_num_threads()
+    torch.set_num_threads(3)
+    before = state()
+    Scorer(method=method, samples=32, inits=1).score_many([0, 2, model])
+    after, after_threads = state(), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    assert (after, after_threads) == (before, 3)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
+)
+def test_the_callers_mode_does_not_matter(mode, screen):
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3))
+    with mode():
+        found = Scorer(method="screen").score_many([6111, model])
+    assert found.tolist() == [screen(6111), screen(model)]
+
+
+def test_a_pickled_scorer_gives_the_same_scores(geometry):
+    geometry(0)
+    assert pickle.loads(pickle.dumps(geometry))(77) == geometry(77)
+
+
+def test_a_result_is_frozen_and_its_terms_add_up(geometry):
+    result = geometry.measure(6111)
+    terms = result.details
+    expected = terms["isotropy"] + terms["capacity"] + 1.25 * terms["linearity"]
+    expected += -3 * terms["instability"] + 0.3 * terms["size"] + 0.1 * terms["dimension"]
+    assert result.score == pytest.approx(expected)
+    assert all(getattr(result, f"{name}_sd") > 0 for name in ("fisher_s", "f_mean", "cstd"))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.score = 0
+
+
+def test_memory_is_flat_over_a_generator(monkeypatch):
+    monkeypatch.setattr(engine, "CACHE_SIZE", 100)
+    monkeypatch.setattr(scorer, "CHUNK", 100)
+    scoring, held = Scorer(method="params", jobs=1), []
+
+    def cells():
+        for index in range(10_000):
+            if index in (1010, 9999):
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
+            yield index
+
+    scoring(0)
+    tracemalloc.start()
+    assert len(scoring.score_many(cells())) == 10_000
+    tracemalloc.stop()
+    assert held[1] - held[0] < 50 * 9000  # a float and its place in a list
+    assert len(scoring._engine._cache) == 100
+
+
+def test_every_form_of_the_same_images_gives_the_same_score(tmp_path):
+    X, y = images()
+    np.savez(tmp_path / "set.npz", X=X, y=y)
+    tensors = TensorDataset(torch.from_numpy(X).permute(0, 3, 1, 2) / 255, torch.from_numpy(y))
+    forms = [(X, y), tmp_path / "set.npz", tensors, DataLoader(tensors, batch_size=7)]
+    scores = [Scorer(dataset=form, method="screen")(6111) for form in forms]
+    assert scores == pytest.approx([scores[0]] * 4, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("X", "cause"),
+    [
+        (images()[0][:1], "distinct images.*only 1"),
+        (images()[0][[0] * 20], "identical"),
+        (np.where(np.arange(20)[:, None, None, None] == 3, np.nan, images(20)[0]), "(?i)nan"),
+        (np.random.default_rng(0).random((20, 5)), "holds vectors"),
+    ],
+)
+def test_unusable_images_are_named(X, cause):
+    with pytest.raises(InputError, match=cause):
+        Scorer(dataset=(X, np.arange(len(X)) % 2))(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"space": "darts"}, "nb201, nb101"),
+        ({"method": "best"}, "geometry, screen"),
+        ({"task": "mnist"}, "cifar10, cifar100"),
+        ({"inits": 0}, "inits"),
+        ({"samples": 10**6}, "at most 10,000"),
+        ({"seed": -1}, "seed"),
+        ({"device": "cuda:99"}, "absent"),
+        ({"device": "tpu"}, "cpu, cuda"),
+        ({"preset": "paper", "method": "naswot"}, "does not apply"),
+    ],
+)
+def test_bad_arguments_fail_at_once(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Scorer(**options)
+
+
+def test_rank_gives_full_scores_within_the_limits(geometry):
+    table = geometry.rank(top=4, max_params="0.11M", shortlist=4)
+    assert len(table) == 4
+    assert table.score.is_monotonic_decreasing
+    assert table.params.max() <= 110_000
+    assert table.score.tolist() == geometry.score_many(table.arch).tolist()
