@@ -1,6 +1,7 @@
 """How activations fill their space, and what a block does to them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -14,37 +15,45 @@ RIDGE = 1e-4  # only keeps the least-squares problem solvable
 TINY = 1e-30
 
 
+@dataclass(eq=False)
 class Activations:
-    """One layer's output, shaped ``(..., images, height, width, channels)``.
+    """One layer's centred output, shaped ``(..., images, height, width, channels)``.
 
-    The last image is a slightly perturbed twin of the first, and only `sensitivity` reads it.
+    ``moved`` is the mean squared change that a small perturbation of the first image caused.
     """
 
-    def __init__(self, maps: Tensor) -> None:
+    maps: Tensor
+    moved: Tensor
+
+    @classmethod
+    def of(cls, maps: Tensor) -> "Activations":
+        """From the output for a batch whose last image is the perturbed twin of its first."""
         kept = maps[..., :-1, :, :, :]
-        self.maps = kept - kept.mean((-4, -3, -2), keepdim=True)
-        self._perturbed = maps[..., -1, :, :, :] - maps[..., 0, :, :, :]
+        moved = (maps[..., -1, :, :, :] - maps[..., 0, :, :, :]).square_().mean((-3, -2, -1))
+        return cls(kept - kept.mean((-4, -3, -2), keepdim=True), moved)
+
+    def __getitem__(self, index: slice) -> "Activations":
+        part = Activations(self.maps[index], self.moved[index])
+        part.covariance = self.covariance[index]  # slices that overlap share the work
+        return part
 
     @property
     def points(self) -> Tensor:
         return self.maps.flatten(-4, -2)
 
     @cached_property
+    def supported_points(self) -> Tensor:
+        """The points, in as many channels as their number can support."""
+        return _spaced(self.points, max(1, self.points.shape[-2] // POINTS_PER_DIMENSION))
+
+    @cached_property
     def covariance(self) -> Tensor:
         return _gram(self.supported_points)
 
-    @cached_property
-    def supported_points(self) -> Tensor:
-        """The points, in as many channels as their number can support."""
-        count, channels = self.points.shape[-2:]
-        return _spaced(self.points, min(channels, max(1, count // POINTS_PER_DIMENSION)))
-
-    @cached_property
     def sensitivity(self) -> Tensor:
         """The log of the twin's distance from its original, relative to the spread of the maps."""
-        moved = self._perturbed.square().mean((-3, -2, -1))
-        spread = self.maps.square().mean((-4, -3, -2, -1))
-        return ((moved + TINY).log() - (spread + TINY).log()) / 2
+        spread = _trace(self.covariance) / self.supported_points.shape[-2:].numel()
+        return ((self.moved + TINY) / (spread + TINY)).log() / 2
 
     def pooled_to(self, size: Sequence[int]) -> "Activations":
         """Averaged to another height and width."""
@@ -52,8 +61,7 @@ class Activations:
             return self
         planes = self.maps.movedim(-1, -3)
         pooled = functional.adaptive_avg_pool2d(planes.flatten(0, -4), (size[0], size[1]))
-        maps = pooled.unflatten(0, planes.shape[:-3]).movedim(-3, -1)
-        return Activations(torch.cat([maps, maps[..., :1, :, :, :]], -4))
+        return Activations(pooled.unflatten(0, planes.shape[:-3]).movedim(-3, -1), self.moved)
 
     def channel_isotropy(self) -> Tensor:
         """`log_volume` of single positions."""

@@ -1,7 +1,6 @@
 """What the geometry methods need from a group of networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -31,21 +30,9 @@ def fullness(layer_input: Activations) -> Tensor:
 
 
 def measure_block(before: Activations, after: Activations, layer_fullness: Tensor) -> BlockMeasures:
-    growth = (after.sensitivity - before.sensitivity).double()
+    growth = after.sensitivity() - before.sensitivity()
     measures = after.isotropy(), linearity(before, after), growth, layer_fullness
     return BlockMeasures(*torch.broadcast_tensors(*measures))
-
-
-def mean_over_blocks(blocks: Iterable[tuple[BlockMeasures, float]]) -> BlockMeasures:
-    """The mean of ``(measures, weight)`` pairs."""
-    measures, weights = zip(*blocks, strict=True)
-    return BlockMeasures(
-        *(
-            sum(value * weight for value, weight in zip(values, weights, strict=True))
-            / sum(weights)
-            for values in zip(*measures, strict=True)
-        )
-    )
 
 
 class Probe(ABC):

@@ -21,7 +21,6 @@ from nasprobe.probes.probe import (
     BlockMeasures,
     Probe,
     fullness,
-    mean_over_blocks,
     measure_block,
 )
 from nasprobe.probes.protocol import BATCH, Protocol
@@ -83,7 +82,7 @@ class ModuleProbe(Probe):
         def enter(key: CallKey, values: Tensor | None) -> None:
             if (block := starts.get(key)) and values is not None:
                 maps = as_maps(values, len(batch), block.start.channels_last)
-                running[block] = Activations(maps), [values.new_zeros((), dtype=torch.float64)]
+                running[block] = Activations.of(maps), [values.new_zeros((), dtype=torch.float64)]
 
         def note(layer: Layer) -> None:
             if not next(is_live, True) or layer.inputs.shape[:-1].numel() % len(batch):
@@ -92,12 +91,12 @@ class ModuleProbe(Probe):
             for block, (_, layer_fullness) in running.items():
                 # A gate that sees one pooled position has too few points to be measured.
                 if maps.shape[1:3].numel() >= block.positions:
-                    layer_fullness.append(fullness(Activations(maps)))
+                    layer_fullness.append(fullness(Activations.of(maps)))
 
         def leave(key: CallKey, values: Tensor | None) -> None:
             if (block := ends.get(key)) and values is not None:
                 before, layer_fullness = running.pop(block)
-                after = Activations(as_maps(values, len(batch), block.end.channels_last))
+                after = Activations.of(as_maps(values, len(batch), block.end.channels_last))
                 measures = measure_block(before, after, torch.stack(layer_fullness).sum())
                 measured.append((measures, block.positions))
                 if len(measured) == len(ends):
@@ -106,7 +105,9 @@ class ModuleProbe(Probe):
         hooks = hooked(model, _names([*starts, *ends]), enter, leave)
         with contextlib.suppress(_Finished), hooks, watch_layers(note):
             model(batch)
-        return mean_over_blocks(measured)
+        table = torch.stack([torch.stack(measures) for measures, _ in measured])
+        weights = table.new_tensor([positions for _, positions in measured])
+        return BlockMeasures(*weights @ table / weights.sum())
 
     def _read_features(self, model: nn.Module, batch: Tensor) -> Tensor:
         tap, found = self.layout.features, []

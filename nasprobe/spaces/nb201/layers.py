@@ -13,6 +13,7 @@ from torch.nn import functional
 from nasprobe.probes.weights import Draws
 
 EPSILON = 1e-5
+LARGE_MAPS = 2**19
 
 
 def convolve(
@@ -24,9 +25,13 @@ def convolve(
 
 
 def batch_norm(maps: Tensor) -> Tensor:
-    """Normalise by the statistics of each cell's own batch."""
+    """Normalise by the statistics of each cell's own batch. It may overwrite ``maps``."""
     if maps.is_cuda:
         return batch_norm_at_once(maps)
+    if maps[0].numel() >= LARGE_MAPS:
+        for images in maps:
+            _normalise_by_rows(images)
+        return maps
     each = [
         torch.batch_norm(images, None, None, None, None, True, 0.0, EPSILON, False)
         for images in maps.permute(0, 1, 4, 2, 3)
@@ -39,7 +44,17 @@ def batch_norm_at_once(maps: Tensor) -> Tensor:
     """`batch_norm` in a few large kernels, which suits a GPU; a CPU is faster cell by cell."""
     variance, mean = torch.var_mean(maps, (1, 2, 3), correction=0, keepdim=True)
     scale = (variance + EPSILON).rsqrt()
-    return torch.addcmul(-mean * scale, maps, scale)
+    return torch.addcmul(-mean * scale, maps, scale, out=maps)
+
+
+def _normalise_by_rows(images: Tensor) -> None:
+    """A few channels are too short for vector units; whole rows of pixels run four times as fast."""
+    width, channels = images.shape[-2:]
+    rows = images.view(-1, width * channels)
+    by_column = torch.batch_norm_update_stats(rows, None, None, 0.0)
+    means, variances = (values.view(width, channels) for values in by_column)
+    scale = (variances.mean(0) + means.var(0, correction=0) + EPSILON).rsqrt()
+    torch.addcmul((-means.mean(0) * scale).repeat(width), rows, scale.repeat(width), out=rows)
 
 
 def running_norm(maps: Tensor) -> Tensor:
@@ -53,7 +68,8 @@ def average_3x3(maps: Tensor) -> Tensor:
         return _as_maps(functional.avg_pool2d(_as_images(maps), 3, 1, 1, False, False), maps)
     # As a depthwise convolution it is three times as fast on a CPU.
     ones, shares = _pooling_weights(*maps.shape[2:])
-    return _as_maps(torch.conv2d(_as_images(maps), ones, None, 1, 1, 1, len(ones)), maps) * shares
+    sums = torch.conv2d(_as_images(maps), ones, None, 1, 1, 1, len(ones))
+    return _as_maps(sums, maps).mul_(shares)
 
 
 def halve(maps: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """The fast path: a group of NAS-Bench-201 cells, run together on one bank of weights."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,7 +15,6 @@ from nasprobe.probes.probe import (
     BlockMeasures,
     Probe,
     fullness,
-    mean_over_blocks,
     measure_block,
 )
 from nasprobe.probes.protocol import Protocol
@@ -29,6 +27,7 @@ from nasprobe.spaces.nb201.cell import (
     NONE,
     OUTPUT,
     POOL,
+    SKIP,
     WIDTHS,
     Cell,
     size,
@@ -67,17 +66,21 @@ class CellProbe(Probe):
 
     def blocks(self, draws: range, limit: int | None = None) -> BlockMeasures:
         drawn = self.protocol.draws(draws)
-        maps, stem = self.protocol.memo(("stem", draws), lambda: self._probed_stem(drawn))
-        measured, before = [], stem
-        for block in range(min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)):
-            total = torch.zeros(
-                len(self.cells), len(draws), dtype=torch.float64, device=maps.device
-            )
-            maps = self._cell(maps, drawn, block, functools.partial(_add_fullness, total, drawn))
-            after = Activations(layers.by_draw(maps, drawn))
-            measured.append((measure_block(before, after, total), 1.0))
-            before = after
-        return mean_over_blocks(measured)
+        outputs = [self.protocol.memo(("stem", draws), lambda: self._twinned_stem(drawn))]
+        layer_inputs: list[Tensor] = []
+        count = min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
+        for block in range(count):
+            outputs.append(self._cell(outputs[-1], drawn, block, layer_inputs))
+        # All blocks are measured in one go: on maps this small, calls cost more than arithmetic.
+        chain = self._stacked(outputs, drawn)
+        filled = torch.zeros((), dtype=torch.float64, device=drawn.device)
+        if layer_inputs:
+            readers = [node.convolutions for node in self.nodes if node.convolutions is not None]
+            each = fullness(self._stacked(layer_inputs, drawn)).unflatten(0, (count, -1))
+            filled = (each * torch.stack(readers)[..., None]).cumsum(1)[:, -1]
+        measures = torch.stack(measure_block(chain[:-1], chain[1:], filled))
+        # Running sums add in one order, however many cells there are.
+        return BlockMeasures(*measures.cumsum(1)[:, -1] / count)
 
     def features(self, draws: range, full_size: bool) -> Tensor:
         task = self.protocol.task
@@ -119,10 +122,15 @@ class CellProbe(Probe):
         maps = images.permute(1, 3, 4, 0, 2).flatten(-2).contiguous()[None]
         return self.norm(layers.convolve(maps, draws, "stem", WIDTHS[0], 3))
 
-    def _probed_stem(self, draws: Draws) -> tuple[Tensor, Activations]:
+    def _twinned_stem(self, draws: Draws) -> Tensor:
         inputs = self.protocol.inputs((self.protocol.task.channels, CELL_PIXELS, CELL_PIXELS))
-        maps = self._stem(batches_with_twin(inputs, CELL_IMAGES, draws).to(draws.device), draws)
-        return maps, Activations(layers.by_draw(maps, draws))
+        return self._stem(batches_with_twin(inputs, CELL_IMAGES, draws).to(draws.device), draws)
+
+    def _stacked(self, maps: list[Tensor], draws: Draws) -> Activations:
+        every_cell = [layers.by_draw(each, draws) for each in maps]
+        return Activations.of(
+            torch.stack([each.expand(len(self.cells), *each.shape[1:]) for each in every_cell])
+        )
 
     def _pooled(self, maps: Tensor, draws: Draws) -> Tensor:
         for block in range(len(WIDTHS) * CELLS_PER_STAGE):
@@ -140,48 +148,63 @@ class CellProbe(Probe):
         return inner.add_(layers.convolve(layers.halve(maps), draws, f"shortcut {stage}", width, 1))
 
     def _cell(
-        self, maps: Tensor, draws: Draws, block: int, watch: Callable[..., None] | None = None
+        self, maps: Tensor, draws: Draws, block: int, layer_inputs: list[Tensor] | None = None
     ) -> Tensor:
-        """Run one cell. ``watch`` is given each rectified node, and how many layers read it."""
+        """Run one cell, adding each node that a convolution reads to ``layer_inputs``."""
         width = WIDTHS[block // CELLS_PER_STAGE]
-        sums = {0: maps}
+        sums = [NodeSum(len(self.cells)) for _ in range(OUTPUT + 1)]
+        sums[0].add(maps, None, is_spare=False)
         for source, node in enumerate(self.nodes):
             if not node.edges:
                 continue
-            plain = rectified = sums.pop(source)
+            plain = rectified = sums[source].take()
             if node.convolutions is not None:
-                rectified = plain.relu()
-                if watch:
-                    watch(rectified, node.convolutions)
-            pooled = None
+                is_last_use = source and all(edge.operation in KERNELS for edge in node.edges)
+                rectified = plain.relu_() if is_last_use and sums[source].is_own else plain.relu()
+                if layer_inputs is not None:
+                    layer_inputs.append(rectified)
             for target, name, rows in node.edges:
+                output = _select(rectified if name in KERNELS else plain, rows)
                 if name in KERNELS:
                     place = f"cell {block} edge {source}-{target}"
-                    inputs = _select(rectified, rows)
-                    output = self.norm(layers.convolve(inputs, draws, place, width, KERNELS[name]))
-                elif name == POOL and rows is None:
-                    output = pooled = layers.average_3x3(plain) if pooled is None else pooled
+                    output = self.norm(layers.convolve(output, draws, place, width, KERNELS[name]))
                 elif name == POOL:
-                    output = layers.average_3x3(_select(plain, rows))
-                else:
-                    output = _select(plain, rows)
-                sums[target] = self._add(sums.get(target), output, rows, name in KERNELS)
-        return sums[OUTPUT]
+                    output = layers.average_3x3(output)
+                sums[target].add(output, rows, is_spare=name != SKIP)
+        return sums[OUTPUT].take()
 
-    def _add(self, total: Tensor | None, part: Tensor, rows: Rows, is_spare: bool) -> Tensor:
-        """Add ``part`` to some rows of ``total``. Only a spare ``part`` may be written to."""
-        if rows is None:
+
+class NodeSum:
+    """The sum of the edges into a node, in place wherever no one else holds the memory."""
+
+    def __init__(self, cells: int) -> None:
+        self.cells = cells
+        self.total: Tensor | None = None
+        self.is_own = False
+
+    def add(self, part: Tensor, rows: Rows, is_spare: bool) -> None:
+        total = self.total
+        if rows is not None:
+            shape = (self.cells, *part.shape[1:])
             if total is None:
-                return part
-            return part.add_(total) if is_spare and len(part) >= len(total) else part + total
-        shape = (len(self.cells), *part.shape[1:])
-        total = part.new_zeros(shape) if total is None else total.expand(shape).clone()
-        return total.index_add_(0, rows, part.expand(len(rows), *part.shape[1:]))
+                total = part.new_zeros(shape)
+            elif not self.is_own or total.shape != shape:
+                total = total.expand(shape).clone()
+            self.total = total.index_add_(0, rows, part.expand(len(rows), *shape[1:]))
+        elif total is None:
+            self.total, self.is_own = part, is_spare
+            return
+        elif self.is_own and len(total) >= len(part):
+            total.add_(part)
+        else:
+            self.total = part.add_(total) if is_spare and len(part) >= len(total) else part + total
+        self.is_own = True
+
+    def take(self) -> Tensor:
+        total, self.total = self.total, None
+        assert total is not None
+        return total
 
 
 def _select(maps: Tensor, rows: Rows) -> Tensor:
     return maps if rows is None or len(maps) == 1 else maps.index_select(0, rows)
-
-
-def _add_fullness(total: Tensor, draws: Draws, rectified: Tensor, readers: Tensor) -> None:
-    total += fullness(Activations(layers.by_draw(rectified, draws))) * readers[:, None]

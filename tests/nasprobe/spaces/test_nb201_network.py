@@ -75,6 +75,15 @@ def test_cells_and_draws_run_together_equal_those_run_alone(monkeypatch):
     torch.testing.assert_close(found, blocks, **close)
 
 
+def test_a_full_batch_of_128_equals_xautodl(xautodl_network):
+    protocol = Scorer(samples=128)._engine.job.protocol
+    reference = with_bank_weights(xautodl_network(SPREAD[0]), SPREAD[0], protocol.draws(range(1)))
+    with torch.no_grad():
+        expected = reference(*protocol.batches((3, 32, 32)))[0]
+    found = SPACE._probe(SPREAD[:1], protocol).features(range(1), True)[0, 0]
+    assert (found - expected).norm() < 2e-3 * expected.norm()
+
+
 def test_weights_are_kaiming_uniform_and_differ_by_draw_place_and_seed():
     draws = protocol_of().draws(range(2))
     first, second = draws.weight("a", (64, 64, 3, 3)).chunk(2)

@@ -1,0 +1,117 @@
+"""Time nasprobe against the stock baseline, and the paper's protocol against its usual tools.
+
+Usage: python benchmarks/speed.py [whole] [single] [paper]     (default: all three)
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import psutil
+import torch
+from reference import (
+    cifar_images,
+    print_table,
+    random_cells,
+    seconds_each,
+    stock_naswot,
+    xautodl_network,
+)
+
+from nasprobe import Scorer
+from nasprobe.spaces import get_space
+from nasprobe.tasks import TASKS
+
+SPACE = get_space("nb201")
+COMMAND = [Path(sys.executable).with_name("nasprobe"), "score", "--dataset", "cifar10"]
+BASELINE_CELLS = 100
+PAPER_CELLS = 12
+PAPER_DRAWS = 2
+
+
+def stock_seconds() -> float:
+    images, cells = cifar_images(64), random_cells(BASELINE_CELLS)
+    stock_naswot(cells[0], images)
+    return seconds_each(lambda arch: stock_naswot(arch, images), cells)
+
+
+def peak_gigabytes(command: list) -> float:
+    """The most that the command and its workers hold together, shared pages counted once."""
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        try:
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_full_info().pss for each in family))
+        except psutil.Error:
+            continue
+        time.sleep(0.1)
+    return peak / 1e9
+
+
+def whole(stock: float) -> list[list[object]]:
+    def run(command: list) -> None:
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+    seconds = statistics.median(seconds_each(run, [COMMAND]) for _ in range(3))
+    baseline = stock * len(SPACE.all())
+    name = f"the whole command ({peak_gigabytes(COMMAND):.2f} GB in all)"
+    return [[name, f"{seconds:.1f} s", f"{baseline:,.0f} s", f"{baseline / seconds:.0f}x"]]
+
+
+def single(stock: float) -> list[list[object]]:
+    """Every call runs a network: the cells are connected, and no two are equivalent."""
+    rows = []
+    for method, count in (("geometry", 100), ("screen", 1000)):
+        distinct = {SPACE.simplify(arch): arch for arch in random_cells(2 * count)}
+        first, *cells = [arch for network, arch in distinct.items() if network][: count + 1]
+        scorer = Scorer(dataset="cifar10", method=method)
+        scorer(first)
+        seconds = seconds_each(scorer, cells)
+        times = [f"{1000 * each:.1f} ms" for each in (seconds, stock)]
+        rows.append([f"one `{method}` call", *times, f"{stock / seconds:.1f}x"])
+    return rows
+
+
+def paper(stock: float) -> list[list[object]]:
+    """Features of 10 x 128 images and their FisherS, on connected cells."""
+    with warnings.catch_warnings():
+        import skdim
+    batches = cifar_images(1280).split(128)
+
+    def usual_draw(arch: str) -> None:
+        network = xautodl_network(arch)
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                torch.nn.init.kaiming_uniform_(layer.weight)
+        with torch.no_grad():
+            skdim.id.FisherS().fit(torch.cat([network(batch)[0] for batch in batches]).numpy())
+
+    first, *cells = [a for a in random_cells(2 * PAPER_CELLS) if SPACE.simplify(a)][
+        : PAPER_CELLS + 1
+    ]
+    usual_draw(first)
+    usual = seconds_each(usual_draw, cells)
+    scorer = Scorer(dataset="cifar10", method="fisher_s", preset="paper", inits=PAPER_DRAWS)
+    ours = seconds_each(scorer.score_many, [cells]) / (len(cells) * PAPER_DRAWS)
+
+    live = statistics.mean(SPACE.size(SPACE.simplify(a), TASKS["cifar10"])[1] for a in cells)
+    rate, sgemm = 2 * 1280 * live / ours / 1e9, sgemm_rate()
+    name = f"one draw of the paper's protocol ({rate:.0f} of SGEMM's {sgemm:.0f} GFLOP/s)"
+    return [[name, f"{ours:.2f} s", f"{usual:.2f} s", f"{usual / ours:.1f}x"]]
+
+
+def sgemm_rate() -> float:
+    """In GFLOP/s on every core, with the faster of torch's and NumPy's BLAS."""
+    square = torch.rand(2048, 2048)
+    times = [seconds_each(lambda m: m @ m, [matrix] * 5) for matrix in (square, square.numpy()) * 2]
+    return 2 * 2048**3 / min(times) / 1e9
+
+
+if __name__ == "__main__":
+    stock = stock_seconds()
+    print(f"Stock baseline: {1000 * stock:.0f} ms a cell, on {torch.get_num_threads()} threads.\n")
+    parts = [globals()[name] for name in sys.argv[1:] or ("whole", "single", "paper")]
+    print_table(["", "nasprobe", "baseline", "faster"], [row for p in parts for row in p(stock)])
