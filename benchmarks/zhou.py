@@ -98,13 +98,14 @@ def accuracy_of(part: pd.DataFrame) -> str:
 
 def print_claims(runs: pd.DataFrame) -> None:
     is_good = runs.cifar10 > runs.cifar10.mean()
+    good, poor = runs[is_good], runs[~is_good]
     rows = [
         [
             f"`{name}`",
             " to ".join(f"{each:.1f}" for each in runs[name].quantile([0.05, 0.95])),
             f"{runs[f'{name}_sd'].median():.2f}",
             f"{spearmanr(runs[name], runs.cifar10, nan_policy='omit').statistic:+.2f}",
-            f"{ks_2samp(runs[name][is_good].dropna(), runs[name][~is_good].dropna()).statistic:.2f}",
+            f"{ks_2samp(good[name], poor[name], nan_policy='omit').statistic:.2f}",
         ]
         for name in ANGLES + DIMENSIONS
     ]

@@ -48,7 +48,9 @@ class Engine:
         if (screen := method._screen) is None:
             return None
         cheap = replace(protocol, inits=screen.inits, samples=screen.samples, is_paper=False)
-        return Engine(Job(space, screen, cheap), self.store and self.store.path, self.scheduler)
+        return Engine(
+            Job(space, screen, cheap), self.store.path if self.store else None, self.scheduler
+        )
 
     def results(self, archs: Sequence[Any]) -> list[Result]:
         """One result for each string of the space, or module, in order."""

@@ -26,7 +26,7 @@ def score_accuracy_figure(
         axes = figure.add_subplot(down, across, place)
         percentiles = 100 * rankdata(values) / len(values)
         is_low = accuracies < lowest
-        dots = {"s": min(20, 2 + 4000 / len(values)), "linewidths": 0, "rasterized": True}
+        dots: dict = {"s": min(20, 2 + 4000 / len(values)), "linewidths": 0, "rasterized": True}
         axes.scatter(percentiles[~is_low], accuracies[~is_low], alpha=0.5, **dots)
         axes.scatter(percentiles[is_low], np.full(is_low.sum(), lowest), marker="v", **dots)
         axes.set_title(f"{name}: Spearman {spearman(values, accuracies):.3f}", parse_math=False)

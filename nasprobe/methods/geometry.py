@@ -17,9 +17,9 @@ from nasprobe.spaces.space import Space
 WEIGHTS = {
     "isotropy": 1.0,
     "capacity": 1.0,
-    "linearity": 1.25,
+    "linearity": 1.5,
     "instability": -3.0,
-    "size": 0.3,
+    "size": 0.4,
     "dimension": 0.1,
 }
 

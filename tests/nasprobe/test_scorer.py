@@ -93,8 +93,8 @@ def test_a_pickled_scorer_gives_the_same_scores(geometry):
 def test_a_result_is_frozen_and_its_terms_add_up(geometry):
     result = geometry.measure(6111)
     terms = result.details
-    expected = terms["isotropy"] + terms["capacity"] + 1.25 * terms["linearity"]
-    expected += -3 * terms["instability"] + 0.3 * terms["size"] + 0.1 * terms["dimension"]
+    expected = terms["isotropy"] + terms["capacity"] + 1.5 * terms["linearity"]
+    expected += -3 * terms["instability"] + 0.4 * terms["size"] + 0.1 * terms["dimension"]
     assert result.score == pytest.approx(expected)
     assert all(getattr(result, f"{name}_sd") > 0 for name in ("fisher_s", "f_mean", "cstd"))
     with pytest.raises(dataclasses.FrozenInstanceError):

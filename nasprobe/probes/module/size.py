@@ -35,10 +35,8 @@ def live_layers(network: Untrained) -> LiveLayers:
         with watch_layers(layers.append):
             outputs = list(tensors_in(network.redraw(0)(inputs.clone())))
         source = generator("liveness")
-        total = sum(
-            (output * torch.randn(output.shape, generator=source).to(output)).sum()
-            for output in outputs
-        )
+        signals = [torch.randn(each.shape, generator=source).to(each) for each in outputs]
+        total = torch.stack([(a * b).sum() for a, b in zip(outputs, signals, strict=True)]).sum()
         weights = [layer.weight for layer in layers if layer.weight.requires_grad]
         gradients = torch.autograd.grad(total, weights, allow_unused=True) if weights else ()
     dead = {

@@ -20,6 +20,7 @@ class Network(nn.Module):
             self.blocks.append(CellBlock(cell, inputs, outputs))
         self.pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         self.classifier = nn.Linear(outputs, task.classes)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.pool(self.blocks(self.stem(images))))

@@ -48,7 +48,7 @@ def batch_norm_at_once(maps: Tensor) -> Tensor:
 
 
 def _normalise_by_rows(images: Tensor) -> None:
-    """A few channels are too short for vector units; whole rows of pixels run four times as fast."""
+    """A few channels are too short for vector units; rows of pixels run four times as fast."""
     width, channels = images.shape[-2:]
     rows = images.view(-1, width * channels)
     by_column = torch.batch_norm_update_stats(rows, None, None, 0.0)

@@ -33,6 +33,7 @@ class Network(nn.Module):
             nn.BatchNorm2d(WIDTHS[-1]), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
         )
         self.classifier = nn.Linear(WIDTHS[-1], task.classes)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.pool(self.blocks(self.stem(images))))
