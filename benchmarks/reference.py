@@ -1,9 +1,12 @@
 """What the architecture benchmarks share: the truth tables, their split, and the stock baseline."""
 
+import contextlib
 import random
+import subprocess
 import time
 
 import pandas as pd
+import psutil
 import torch
 from torch import nn
 
@@ -67,6 +70,17 @@ def seconds_each(function, items) -> float:
     for item in items:
         function(item)
     return (time.perf_counter() - start) / len(items)
+
+
+def memory_trace(command: list) -> list[float]:
+    """The GB that a command and its workers hold as it runs, with shared pages counted once."""
+    process, trace = psutil.Popen(command, stdout=subprocess.DEVNULL), []
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):  # a worker may end while it is looked at
+            family = [process, *process.children(recursive=True)]
+            trace.append(sum(each.memory_full_info().pss for each in family) / 1e9)
+        time.sleep(0.1)
+    return trace
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

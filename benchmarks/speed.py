@@ -6,14 +6,13 @@ Usage: python benchmarks/speed.py [whole] [single] [paper]     (default: all thr
 import statistics
 import subprocess
 import sys
-import time
 import warnings
 from pathlib import Path
 
-import psutil
 import torch
 from reference import (
     cifar_images,
+    memory_trace,
     print_table,
     random_cells,
     seconds_each,
@@ -38,26 +37,13 @@ def stock_seconds() -> float:
     return seconds_each(lambda arch: stock_naswot(arch, images), cells)
 
 
-def peak_gigabytes(command: list) -> float:
-    """The most that the command and its workers hold together, shared pages counted once."""
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        try:
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_full_info().pss for each in family))
-        except psutil.Error:
-            continue
-        time.sleep(0.1)
-    return peak / 1e9
-
-
 def whole(stock: float) -> list[list[object]]:
     def run(command: list) -> None:
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
     seconds = statistics.median(seconds_each(run, [COMMAND]) for _ in range(3))
     baseline = stock * len(SPACE.all())
-    name = f"the whole command ({peak_gigabytes(COMMAND):.2f} GB in all)"
+    name = f"the whole command ({max(memory_trace(COMMAND)):.2f} GB in all)"
     return [[name, f"{seconds:.1f} s", f"{baseline:,.0f} s", f"{baseline / seconds:.0f}x"]]
 
 

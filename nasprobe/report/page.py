@@ -30,8 +30,8 @@ class Arc(NamedTuple):
 
 
 def picks_of(front: list[Result]) -> list[Result]:
-    """The best few, then an even spread down to the smallest."""
-    spread = np.linspace(BEST_PICKS - 1, len(front) - 1, PICKS - BEST_PICKS + 1).round()
+    """The best few, then an even spread of smaller ones."""
+    spread = np.linspace(BEST_PICKS - 1, len(front) - 1, PICKS - BEST_PICKS + 2)[:-1].round()
     chosen = {*range(BEST_PICKS), *spread.astype(int).tolist()}
     return [result for place, result in enumerate(front) if place in chosen]
 
@@ -66,7 +66,7 @@ def render(findings: Findings, settings: dict[str, Any]) -> str:
 def build_lines(result: Result, task: Task) -> str:
     """Python that builds the pick as a trainable module."""
     if task.name in TASKS:
-        return f'import nasprobe\nmodel = nasprobe.build({result.index}, task="{task.name}")'
+        return f'import nasprobe\nmodel = nasprobe.build(\n    {result.index}, task="{task.name}")'
     return (
         "import nasprobe\n"
         f'task = nasprobe.Task("custom", classes={task.classes},\n'

@@ -14,6 +14,7 @@ from nasprobe.tasks import Task
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 NONE, SKIP, CONV_1X1, CONV_3X3, POOL = OPERATIONS
 SHORT_NAMES = dict(zip(OPERATIONS, ("-", "skip", "1x1", "3x3", "pool"), strict=True))
+LONG_NAMES = {short: name for name, short in SHORT_NAMES.items()}
 KERNELS = {CONV_1X1: 1, CONV_3X3: 3}
 EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
 OUTPUT = 3
@@ -80,6 +81,7 @@ def _from_names(names: list[Any], arch: Any) -> Cell:
             f"to {COUNT - 1}, or a string like {TEMPLATE.replace('{}', 'op')} with each op one "
             f"of: {', '.join(OPERATIONS)}."
         )
+    names = [LONG_NAMES.get(name, name) if isinstance(name, str) else name for name in names]
     for name, (source, target) in zip(names, EDGES, strict=True):
         if name not in OPERATIONS:
             raise InputError(

@@ -50,7 +50,7 @@ def test_every_spelling_gives_the_same_cell():
     spellings = [
         *(6111, "6111", " 6111 ", np.int64(6111), torch.tensor(6111)),
         *(NAMES, tuple(NAMES), np.array(NAMES), ",".join(NAMES), " ".join(NAMES)),
-        *(BEST, BEST.replace("+", " + "), CellStructure.str2structure(BEST)),
+        *(SPACE._short(BEST), BEST, BEST.replace("+", " + "), CellStructure.str2structure(BEST)),
         BEST.replace("skip_connect~0|nor_conv_3x3~1", "nor_conv_3x3~1|skip_connect~0"),
     ]
     assert {SPACE.parse(arch) for arch in spellings} == {BEST}
@@ -59,7 +59,7 @@ def test_every_spelling_gives_the_same_cell():
 @pytest.mark.parametrize(
     ("arch", "message"),
     [
-        (BEST.replace("skip_connect", "skip"), "'skip' on edge 0-3.*none, skip_connect, nor_conv"),
+        (BEST.replace("skip_connect", "skp"), "'skp' on edge 0-3.*none, skip_connect, nor_conv"),
         (NAMES[:5], "6 edges, but .* has 5"),
         (BEST.removesuffix("nor_conv_1x1~2|"), "6 edges, but .* has 5"),
         (BEST.replace("~2", "~3"), "Node 3 .* 0, 1, 3"),
