@@ -30,18 +30,14 @@ _BUILDERS: dict[str, Callable[[Any, int, int], Any]] = {
 ESTIMATORS = tuple(_BUILDERS)
 
 
-def estimate_dimension(X: np.ndarray, estimator: str, seed: int = 0) -> float:
-    """The intrinsic dimension of the rows of ``X`` by one of ``ESTIMATORS``; NaN if unusable.
-
-    On at most ``MAX_ROWS`` distinct rows this is scikit-dimension's value at its defaults.
-    """
-    return estimate_dimensions(X, [estimator], seed).popitem()[1]
-
-
 def estimate_dimensions(
     X: np.ndarray, estimators: Iterable[str], seed: int = 0, *, mind_cap: int = MIND_CAP
 ) -> dict[str, float]:
-    """Several estimates from one sample of distinct rows. MiND_ML stops at ``mind_cap``."""
+    """The intrinsic dimension of the rows of ``X`` by some of ``ESTIMATORS``; NaN if unusable.
+
+    On at most ``MAX_ROWS`` distinct rows these are scikit-dimension's values at its defaults.
+    MiND_ML stops at ``mind_cap``.
+    """
     names = [check_choice("estimator", name, ESTIMATORS) for name in estimators]
     points = _distinct_sample(np.asarray(X).reshape(len(X), -1), seed)
     if len(points) < MIN_ROWS or not np.isfinite(points).all():

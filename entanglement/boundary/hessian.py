@@ -29,8 +29,9 @@ def exact_product(gap: Gap, points: Tensor) -> Product:
     (slope,) = torch.autograd.grad(gap(points).sum(), points, create_graph=True)
     if not slope.requires_grad:
         return torch.zeros_like
+    # Passing the directions as grad_outputs would import sympy, which edits the warning filters.
     return lambda directions: torch.autograd.grad(
-        slope, points, directions, retain_graph=True, materialize_grads=True
+        (slope * directions).sum(), points, retain_graph=True, materialize_grads=True
     )[0]
 
 

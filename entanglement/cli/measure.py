@@ -52,9 +52,11 @@ def measure(top: int, plot: Path | None, out: Path | None, as_json: bool, **opti
     dataset = load_dataset(data, need_labels=need_labels, **reading)
     result = run(dataset, **options)
     payload = plain(result)
-    payload["pairs"] = [
+    # A curvature is null where it could not be had, and absent where it was not asked for.
+    asked = options["hessian_pairs"] if "hessian" in result.settings["measures"] else 0
+    payload["pairs"][asked:] = [
         {name: value for name, value in pair.items() if value is not None}
-        for pair in payload["pairs"]
+        for pair in payload["pairs"][asked:]
     ]
     if out and out.suffix.lower() == ".csv":
         write_csv(out, [*map(_pair_row, result.pairs)] or _dimension_rows(result))

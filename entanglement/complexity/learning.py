@@ -13,7 +13,8 @@ from entanglement.common.errors import InputError, check_integer
 from entanglement.common.workers import resolve_jobs, run_tasks
 from entanglement.complexity.curves import halvings, stratified_order
 from entanglement.data import Dataset
-from entanglement.data.splits import distinct_rows
+from entanglement.data.labels import name_list
+from entanglement.data.splits import equal_row_groups
 from entanglement.training import Recipe, accuracies, train_stack
 
 MIN_CLASS_SIZE = 5
@@ -86,7 +87,7 @@ def learning_curve(
     if repeats is None:
         repeats = 3 if dataset.is_images else 5
     repeats = check_integer("repeats", repeats, 2)
-    rows, warnings = _usable_rows(dataset)
+    rows, warnings = _usable_rows(dataset, seed)
     codes, counts = np.unique(dataset.y[rows], return_counts=True)
     test_size = max(len(codes), min(int(TEST_SHARE * len(rows)), MAX_TEST_SIZE))
     largest = len(rows) - test_size
@@ -135,13 +136,18 @@ def learning_curve(
     )
 
 
-def _usable_rows(dataset: Dataset) -> tuple[np.ndarray, list[str]]:
+def _usable_rows(dataset: Dataset, seed: int) -> tuple[np.ndarray, list[str]]:
     """The distinct rows of the classes that are large enough to split."""
-    rows = distinct_rows(dataset.X)
+    rows, disputed = _one_of_each(equal_row_groups(dataset.X), dataset.y, seed)
     warnings = []
     if copies := len(dataset.y) - len(rows):
         warnings.append(
             f"Left out {copies:,} repeated sample(s), so that none is both trained and tested on."
+        )
+    if disputed:
+        warnings.append(
+            f"{disputed:,} sample(s) occur with more than one label. Each keeps that of one of its "
+            "copies, drawn at random."
         )
     counts = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
     large = counts >= MIN_CLASS_SIZE
@@ -151,12 +157,23 @@ def _usable_rows(dataset: Dataset) -> tuple[np.ndarray, list[str]]:
             f"and {dataset.name} has {large.sum()}. Check the labels, or add samples."
         )
     if small := [dataset.classes[code] for code in np.unique(dataset.y) if not large[code]]:
-        names = ", ".join(map(repr, small[:10])) + (", ..." if len(small) > 10 else "")
         warnings.append(
             f"Skipped {len(small)} class(es) with fewer than {MIN_CLASS_SIZE} distinct samples: "
-            f"{names}."
+            f"{name_list(small)}."
         )
     return rows[large[dataset.y[rows]]], warnings
+
+
+def _one_of_each(groups: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, int]:
+    """A row of each group, and the number of groups whose labels differ.
+
+    Of those the row is a random one: in a table sorted by class, the first would favour one class.
+    """
+    first = np.unique(groups, return_index=True)[1]
+    disputed = np.unique(groups[y != y[first[groups]]])
+    order = np.random.default_rng(seed).permutation(len(y))
+    first[disputed] = order[np.unique(groups[order], return_index=True)[1]][disputed]
+    return first, len(disputed)
 
 
 def _split(

@@ -20,6 +20,7 @@ PREVIEW_LINES = 50
 DELIMITERS = "\t;,"
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
 class Row(NamedTuple):
@@ -172,4 +173,4 @@ def _float_or_nan(cell: str) -> float:
     try:
         return float(cell.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
-        return np.nan
+        return TRUTH_VALUES.get(cell.lower(), np.nan)

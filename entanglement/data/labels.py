@@ -1,5 +1,6 @@
 """From the user's labels to class codes and names."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from entanglement.common.errors import InputError
 
 UNLABELLED = "unlabelled"
+NAMES_SHOWN = 10
 
 
 def encode_labels(name: str, column: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,6 +35,11 @@ def class_names(labels: np.ndarray) -> tuple[str, ...]:
     if labels.dtype.kind == "f":
         return tuple(str(int(label) if label % 1 == 0 else label) for label in labels)
     return tuple(map(str, labels))
+
+
+def name_list(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:NAMES_SHOWN])) + rest
 
 
 def check_categorical(name: str, labels: np.ndarray, count: int) -> None:

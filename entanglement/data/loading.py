@@ -18,7 +18,7 @@ from entanglement.data.folders import read_folder
 from entanglement.data.images import resized
 from entanglement.data.locations import resolve_data_dir
 from entanglement.data.named import READERS, canonical_name, load_named
-from entanglement.data.numpy_files import read_npy, read_npz
+from entanglement.data.numpy_files import count_copies, read_npy, read_npz
 from entanglement.data.streams import read_stream
 
 PATH_FORMS = "a .npz, .npy, .csv, .tsv or .parquet file, or a folder of images"
@@ -64,7 +64,7 @@ def load_dataset(
 
     Args:
         source: A name, a path, an array, tensor or DataFrame, an ``(X, y)`` tuple, a torch
-            ``Dataset`` or ``DataLoader``, an iterable of pairs, or a ``Dataset`` (returned as is).
+            ``Dataset`` or ``DataLoader``, an iterable of pairs, or a loaded ``Dataset``.
         y: One label per sample, for a source that has none of its own.
         split: "train" or "test", for a source that has both.
         data_dir: The folder of named sets. By default ``$NASPROBE_DATA``, else the user's cache.
@@ -77,8 +77,6 @@ def load_dataset(
             the size limit, and the first of a ``DataLoader`` or an iterable.
         seed: Fixes that choice, and a torch source's own shuffling and augmentation.
     """
-    if isinstance(source, Dataset):
-        return source
     request = _Request(
         y,
         check_choice("split", split, ("train", "test")),
@@ -90,7 +88,10 @@ def load_dataset(
     )
     if y is not None and label is not None:
         raise InputError("Give the labels as y or name them with label, not both.")
-    if name := _name_in(source):
+    if isinstance(source, Dataset):
+        request.refuse("A loaded Dataset", "y")
+        data = source
+    elif name := _name_in(source):
         request.refuse(name, "y", "label")
         data = load_named(name, request.split, resolve_data_dir(data_dir))
     elif isinstance(source, str | os.PathLike):
@@ -126,7 +127,14 @@ def _from_path(path: Path, request: _Request) -> Dataset:
             raise InputError(
                 f"{path} has no labels. Save them in it as y, or name them by --label."
             )
-        return from_arrays(str(path), X, y, need_labels=request.need_labels)
+        data = from_arrays(str(path), X, y, need_labels=request.need_labels)
+        if copies := count_copies(path):
+            warning = (
+                f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "
+                "held-out results look too good. Prune with --no-refill to avoid that."
+            )
+            data = replace(data, warnings=(warning,))
+        return data
     request.refuse(path, "split")
     if suffix == ".npy":
         return _from_array(str(path), read_npy(path), request)

@@ -46,6 +46,14 @@ def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, np.
         return X, None if labels is None else _read_member(archive, labels)
 
 
+def count_copies(path: Path) -> int:
+    """How many rows of an archive ``entangle prune`` marked as noisy copies."""
+    with _explained(path), zipfile.ZipFile(path) as archive:
+        if "is_copy.npy" not in archive.namelist():
+            return 0
+        return int(np.count_nonzero(_read_member(archive, "is_copy")))
+
+
 def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:
     patterns = ["{stem}"] if split == "train" else []
     patterns += ["{stem}_{split}", "{split}_{stem}", "{stem}{split}", "{split}{stem}"]

@@ -5,10 +5,14 @@ import hashlib
 import numpy as np
 
 
+def equal_row_groups(X: np.ndarray) -> np.ndarray:
+    """A number for each row, in order of first appearance, which only equal rows share."""
+    numbers: dict[bytes, int] = {}
+    # Adding zero turns -0.0 into 0.0, which is the same number in other bytes.
+    digests = (hashlib.sha256((row + 0).tobytes()).digest() for row in X)
+    return np.fromiter((numbers.setdefault(each, len(numbers)) for each in digests), np.int64)
+
+
 def distinct_rows(X: np.ndarray) -> np.ndarray:
     """The index of the first of each set of equal rows, in order. A row may be an image."""
-    first: dict[bytes, int] = {}
-    for index, row in enumerate(X):
-        # Adding zero turns -0.0 into 0.0, which is the same number in other bytes.
-        first.setdefault(hashlib.sha256((row + 0).tobytes()).digest(), index)
-    return np.fromiter(first.values(), dtype=np.int64, count=len(first))
+    return np.unique(equal_row_groups(X), return_index=True)[1]

@@ -59,6 +59,14 @@ def from_frame(name: str, frame: Any, y: Any, label: object, need_labels: bool) 
     features = _feature_columns(name, names, target)
     columns = [_frame_column(name, frame.iloc[:, column]) for column in features]
     data = from_arrays(name, np.column_stack(columns), y, need_labels=need_labels)
+    if target is None and y is not None:
+        given = data.labels[data.y]
+        warnings = [
+            f"{name}: the column {names[n]!r} equals the labels, and gives them away. Drop it."
+            for n, column in zip(features, columns, strict=True)
+            if np.array_equal(column, given)
+        ]
+        data = replace(data, warnings=tuple(warnings))
     return _described(data, names, features)
 
 

@@ -1,7 +1,7 @@
 """Which class pairs are measured and on which rows, within the size limits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.labels import name_list
 from entanglement.data.splits import distinct_rows
 from entanglement.separation.pair import PER_CLASS
 from entanglement.separation.sampling import FOLDS, balanced_rows, class_samples
@@ -22,7 +23,6 @@ MAX_PAIRS = 20_000
 MAX_PAIR_VALUES = 40_000_000
 UNEVEN_RATIO = 2
 NOTABLE_REPEATS = 0.05
-NAMES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,3 @@ def _check_size(rows: int, features: int) -> None:
             f"A pair would hold {rows:,} samples of {features:,} features, and the limit is "
             f"{MAX_PAIR_VALUES:,} values. Lower --per-class or --image-size, or use fewer features."
         )
-
-
-def name_list(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:NAMES_SHOWN])) + rest

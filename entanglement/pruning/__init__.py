@@ -18,12 +18,13 @@ from entanglement.common.errors import InputError, check_integer
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.splits import equal_row_groups
 from entanglement.measuring.plan import classes_of, named_pairs, plan_pairs
 from entanglement.pruning.comparison import Version, pair_errors
 from entanglement.pruning.records import PairChange, Pruning
 from entanglement.pruning.scoring import DISTANCE_FOLDS, score_samples
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
-from entanglement.separation.sampling import FOLDS, equal_row_groups
+from entanglement.separation.sampling import FOLDS
 
 MAX_VALUES = 250_000_000
 
@@ -126,7 +127,7 @@ def prune(
         "version": VERSION,
         "data": dataset.name,
         **reading,
-        "classes": named and list(names.values()),
+        "classes": named and [[dataset.classes[code] for code in pair] for pair in named],
         "keep": float(keep),
         "refill": bool(refill),
         "noise": float(noise),

@@ -1,14 +1,12 @@
 """Score every sample with networks trained on the set: its gradient norm, and its distance."""
 
-from concurrent.futures import ThreadPoolExecutor, as_completed
-
 import numpy as np
 import torch
 
 from entanglement.boundary.network import train_smooth_network
 from entanglement.boundary.proximity import log_gradient_norms, signed_distances
-from entanglement.common.compute import torch_threads
 from entanglement.common.console import progress
+from entanglement.common.workers import run_tasks
 from entanglement.separation.sampling import grouped_folds
 
 DISTANCE_FOLDS = 3
@@ -24,22 +22,22 @@ def score_samples(
     order = np.random.default_rng(seed).permutation(len(y))
     folds = np.empty_like(order)
     folds[order] = grouped_folds(y[order], groups[order], DISTANCE_FOLDS)
-    masks = [folds == fold for fold in range(DISTANCE_FOLDS)]
-    # Threads rather than processes: torch can't differentiate in a fork of a process that has
-    # differentiated with a GPU present. Each network runs on one, so jobs changes no result.
-    pool = ThreadPoolExecutor(jobs if device.type == "cpu" else 1)
-    try:
-        with torch_threads(1):
-            scores = pool.submit(gradient_scores, X, y, seed=seed, device=device)
-            parts = [pool.submit(_distances, X, y, held, seed, device) for held in masks]
-            for future in progress(as_completed([scores, *parts]), "Networks", 1 + len(parts)):
-                future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    tasks = [None, *range(DISTANCE_FOLDS)]
+    jobs = jobs if device.type == "cpu" else 1
+    finished = run_tasks(_score, (X, y, folds, seed, device), tasks, jobs, differentiates=True)
+    results = dict(progress(finished, "Networks", len(tasks)))
     distances = np.empty(len(y))
-    for held, part in zip(masks, parts, strict=True):
-        distances[held] = part.result()
-    return scores.result(), distances
+    for fold in range(DISTANCE_FOLDS):
+        distances[folds == fold] = results[fold]
+    return results[None], distances
+
+
+def _score(shared: tuple, fold: int | None) -> np.ndarray:
+    """One network's work: the distances of a fold or, with none, every gradient score."""
+    X, y, folds, seed, device = shared
+    if fold is None:
+        return gradient_scores(X, y, seed=seed, device=device)
+    return _distances(X, y, folds == fold, seed, device)
 
 
 def gradient_scores(

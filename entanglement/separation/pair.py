@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from entanglement.data.splits import equal_row_groups
 from entanglement.separation.held_out import (
     error_rate,
     kernel_scores,
@@ -13,7 +14,6 @@ from entanglement.separation.held_out import (
 from entanglement.separation.sampling import (
     balanced_rows,
     class_samples,
-    equal_row_groups,
     first_of_group,
     grouped_folds,
 )

@@ -1,6 +1,5 @@
 """Which rows stand for a class pair, and which fold each is in. Class names play no part."""
 
-import hashlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,13 +21,6 @@ def balanced_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     count = min(len(first), len(second))
     columns = sorted([first[:count], second[:count]], key=lambda rows: rows[0])
     return np.column_stack(columns).ravel()
-
-
-def equal_row_groups(X: np.ndarray) -> np.ndarray:
-    """A number for each row, which rows share only if they are equal."""
-    numbers: dict[bytes, int] = {}
-    digests = (hashlib.sha256((row + 0).tobytes()).digest() for row in X)  # + 0 makes -0.0 into 0.0
-    return np.array([numbers.setdefault(digest, len(numbers)) for digest in digests])
 
 
 def grouped_folds(y: np.ndarray, groups: np.ndarray, count: int = FOLDS) -> np.ndarray:

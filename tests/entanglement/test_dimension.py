@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 from entanglement import InputError
-from entanglement.dimension import ESTIMATORS, estimate_dimension, estimate_dimensions
+from entanglement.dimension import ESTIMATORS, estimate_dimensions
+
+
+def estimate_dimension(X, name, seed=0):
+    return estimate_dimensions(X, [name], seed)[name]
 
 
 def cube(rows, dimension, features=20):

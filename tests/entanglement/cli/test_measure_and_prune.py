@@ -70,7 +70,16 @@ def test_a_pruned_table_can_be_measured(tmp_path):
         assert written["y"][0] == "=1+1"
     rows = read_rows(tmp_path / "new.samples.csv")
     assert (len(rows), rows[0]["class"]) == (90, "'=1+1")
-    assert run("measure new.npz --measures lsvc").exit_code == 0
+    measured = run("measure new.npz --measures lsvc")
+    assert measured.exit_code == 0
+    assert "45 noisy copies" in measured.stderr
+
+
+def test_a_curvature_that_could_not_be_had_is_null(monkeypatch):
+    monkeypatch.setattr("entanglement.measuring.FreshNetworks.bending", lambda *_: None)
+    result = json.loads(run("measure table.csv --label kind --measures hessian --json").stdout)
+    assert result["pairs"][0]["curvature"] is None
+    assert "No curvature" in result["warnings"][0]
 
 
 def test_a_pruned_folder_names_each_file(tmp_path):

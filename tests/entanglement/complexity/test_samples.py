@@ -75,3 +75,10 @@ def test_a_tiny_class_is_skipped_and_the_least_data_works():
 def test_bad_input(counts, options, message):
     with pytest.raises(InputError, match=message):
         sample_complexity(*blobs(counts), **options)
+
+
+def test_equal_rows_with_different_labels_favour_no_class():
+    X, y = np.tile(blobs([200], features=3)[0], (2, 1)), np.repeat([0, 1], 200)
+    result = sample_complexity(X, y, target=0.65, jobs=1)
+    assert (result.samples_needed, result.n_samples) == (None, 200)
+    assert "200 sample(s) occur with more than one label" in result.warnings[1]

@@ -191,3 +191,10 @@ def test_code_in_an_object_array_is_not_run(tmp_path):
     with pytest.raises(InputError, match="not plain data"):
         load_dataset(tmp_path / "a.npz")
     assert not (tmp_path / "ran").exists()
+
+
+def test_options_on_a_loaded_set_are_not_ignored():
+    data = load_dataset(IMAGES, CODES)
+    assert load_dataset(data, image_size=4).X.shape == (12, 4, 4, 3)
+    with pytest.raises(InputError, match="Leave out y"):
+        load_dataset(data, 1 - CODES)

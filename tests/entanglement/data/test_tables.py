@@ -134,3 +134,15 @@ def test_a_column_of_embeddings(tmp_path):
 def test_a_bad_cell_in_a_frame_is_named(value):
     with pytest.raises(InputError, match=r"row 1 .* column 'height'"):
         load_dataset(FRAME.assign(height=[1, value, 2]), label="species")
+
+
+def test_a_saved_column_of_booleans_gives_the_frames_result(read):
+    frame = FRAME.assign(tall=[True, False, True])
+    expected = load_dataset(frame, label="species").X.tolist()
+    assert read(frame.to_csv()).X.tolist() == read(frame.to_csv().upper()).X.tolist() == expected
+
+
+def test_labels_left_among_the_features_are_pointed_out():
+    frame = FRAME.assign(species=[0, 1, 0])
+    assert "'species' equals the labels" in load_dataset(frame, frame.species).warnings[0]
+    assert load_dataset(frame, label="species").warnings == ()

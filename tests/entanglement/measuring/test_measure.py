@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import tracemalloc
 import warnings
 from dataclasses import replace
@@ -207,3 +209,26 @@ def test_too_large_a_pair_is_refused():
 def test_the_papers_pairs(data_dir, name, classes, low, high):
     (pair,) = linear(name, classes=classes, data_dir=data_dir, per_class=400).pairs
     assert low < pair.entanglement < high
+
+
+def test_tied_distances_give_no_dimension_far_above_the_features():
+    ratings = np.random.default_rng(0).integers(1, 6, (600, 4))
+    result = measure(ratings, measures="dimension", estimators="mle,two_nn", jobs=1)
+    assert result.intrinsic_dimension == {"mle": pytest.approx(4, abs=0.5), "two_nn": None}
+    assert "by two_nn: the value was far above" in result.warnings[0]
+
+
+def test_a_row_that_two_classes_share_counts_in_the_dimension_of_both():
+    X, y = np.tile(gaussians((60,))[0], (3, 1)), np.repeat([0, 1, 2], 60)
+    result = measure(X, y, classes=(1, 2), measures="dimension", estimators="mle", jobs=1)
+    assert result.warnings == ()
+    assert result.class_dimension["2"] == pytest.approx(result.intrinsic_dimension)
+
+
+def test_the_first_curvature_of_a_process_adds_no_warning_filter():
+    code = (
+        "import warnings, torch; from entanglement.boundary.hessian import exact_product;"
+        "before, x = list(warnings.filters), torch.ones(2, 3);"
+        "exact_product(lambda x: x.square().sum(1), x)(x); assert warnings.filters == before"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

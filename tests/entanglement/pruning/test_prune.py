@@ -106,3 +106,8 @@ def test_too_large_a_set_is_refused(monkeypatch):
     monkeypatch.setattr("entanglement.pruning.MAX_VALUES", 500)
     with pytest.raises(InputError, match="600 values"):
         prune(*overlapping())
+
+
+def test_the_settings_name_a_pair_that_was_pruned_but_too_small_to_compare():
+    result = prune(*overlapping((20, 20, 2)), classes=[(0, 1), (0, 2)], jobs=1)
+    assert result.settings["classes"] == [["0", "1"], ["0", "2"]]

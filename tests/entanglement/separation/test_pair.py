@@ -6,9 +6,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
+from entanglement.data.splits import equal_row_groups
 from entanglement.separation import held_out
 from entanglement.separation.pair import BalancedPair, linear_error
-from entanglement.separation.sampling import equal_row_groups, grouped_folds
+from entanglement.separation.sampling import grouped_folds
 
 
 def shifted_gaussians(rows, features, shift, seed=0):
