@@ -90,7 +90,11 @@ class Fit:
         reduced, _ = self._solve([name for name in self.names if name not in tested])
         f, p, _ = full.compare_f_test(reduced)
         return FTest(
-            self.equation, tuple(tested), float(f), (len(tested), self.spare_rows), float(p)
+            self.equation,
+            tuple(tested),
+            max(0.0, float(f)),
+            (len(tested), self.spare_rows),
+            float(p),
         )
 
     def _solve(self, names: list[str]) -> tuple[Any, np.ndarray]:

@@ -12,6 +12,7 @@ from entanglement.complexity.equations import EQUATIONS, Columns, Fit, FTest, Mo
 from entanglement.complexity.run_tables import RESPONSE, read_runs
 
 MAX_LEVELS = 20
+EXACT_R2 = 1 - 1e-14
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,19 @@ def regress(table: Any) -> Regression:
     if not factors:
         raise InputError(f"None of {', '.join(columns)} varies between runs. Run a wider grid.")
     warnings += [f"Left out {name}: it does not vary." for name in columns if name not in factors]
+    if "extrinsic" not in columns:
+        warnings.append("The table has no column extrinsic, so that factor is not tested.")
 
     fits = _fit_equations(factors, response, warnings)
+    models = {name: fits[name].model() if name in fits else None for name in EQUATIONS}
+    if exact := [name for name, model in models.items() if model and model.r2 > EXACT_R2]:
+        warnings.append(
+            f"The fit of {', '.join(exact)} is exact, so standard errors, F and p there are only "
+            "rounding error."
+        )
     path = os.fspath(table) if isinstance(table, str | os.PathLike) else None
     return Regression(
-        models={name: fits[name].model() if name in fits else None for name in EQUATIONS},
+        models=models,
         tests={
             "interaction": _test(fits.get("eq9"), "entanglement:intrinsic"),
             "interaction_by_level": _test(fits.get("eq10"), "]:intrinsic"),

@@ -114,7 +114,15 @@ def test_a_measured_entanglement_has_no_levels():
     result = regress(frame.assign(entanglement=frame.entanglement + frame.index / 1e6))
     assert result.models["eq10"] is None
     assert result.models["eq8"].r2 > 0.99
-    assert "eq10 is not fitted" in result.warnings[0]
+    assert "no column extrinsic" in result.warnings[0]
+    assert "eq10 is not fitted" in result.warnings[1]
+
+
+def test_an_exact_fit_is_pointed_out_and_has_no_negative_f():
+    result = regress(table(additive, noise=0).iloc[::7])
+    assert "eq8, eq9, eq10 is exact" in result.warnings[0]
+    assert min(test.f for test in result.tests.values()) >= 0
+    assert regress(table(additive, noise=0.01)).warnings == ()
 
 
 @pytest.mark.parametrize(
