@@ -45,6 +45,7 @@ class NumberList(click.ParamType):
 @click.option("--repeats", type=int, help="Networks per size.  [default: 4; images: 3]")
 @click.option("--steps", type=int, help="Optimiser steps.  [default: 600; images: 300]")
 @click.option("--classes", nargs=2, metavar="A B", help="Images: the two classes to study.")
+@click.option("--label", help="Images: the labels, as a .npy file or an array of the .npz.")
 @click.option("--image-size", type=click.IntRange(1), help="Images: resize to this side.")
 @split_option
 @scheduler_option
@@ -55,6 +56,7 @@ def study(
     out: Path | None,
     grid: str,
     classes: tuple[str, str] | None,
+    label: str | None,
     image_size: int | None,
     split: str,
     scheduler: str | None,
@@ -74,9 +76,10 @@ def study(
         )
     if kind == "images" and choices["extrinsic"]:
         raise click.UsageError("Images have one extrinsic dimension. Leave out --extrinsic.")
-    if kind != "images" and (data or classes or image_size):
+    if kind != "images" and (data or classes or label or image_size):
         raise click.UsageError(
-            f"The {kind} study makes its own data. Leave out DATA, --classes and --image-size."
+            f"The {kind} study makes its own data. Leave out DATA, --classes, --label and "
+            "--image-size."
         )
     out = out or Path(f"{kind}-runs.csv")
     check_output(out, [".csv"], [data])
@@ -89,17 +92,18 @@ def study(
     choices["device"] = str(resolve_device(choices["device"]))
     design = PAPER_DESIGNS[kind] if grid == "paper" else PAPER_DESIGNS[kind].thinned()
     design = replace(design, **{name: x for name, x in choices.items() if x is not None})
+    reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
     chosen: Study = SyntheticStudy(design)
     if kind == "images":
         from entanglement.complexity.images import ImageStudy
         from entanglement.data import load_dataset
 
-        dataset = load_dataset(data, split=split, data_dir=data_dir, image_size=image_size)
+        dataset = load_dataset(data, data_dir=data_dir, **reading)
         chosen = ImageStudy(design, dataset, classes)
     result = run_study(chosen, out, jobs=jobs, scheduler=scheduler)
     payload = {"out": out, **plain(result)}
     if kind == "images":
-        payload["settings"] |= {"data": dataset.name, "split": split, "image_size": image_size}
+        payload["settings"] |= {"data": dataset.name, **reading}
     emit(payload, _describe(result, out), as_json)
 
 

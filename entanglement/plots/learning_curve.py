@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 if TYPE_CHECKING:
     from entanglement.complexity.learning import CurvePoint
     from entanglement.complexity.samples import SampleComplexity
 
 CURVE, TARGET, ANSWER = "#1f6fb2", "#555555", "#c8501e"
+SHORT_AXIS = 300  # as a ratio of its ends; powers of ten alone would leave it almost bare
 
 
 def draw_curve(axes: Axes, points: "Sequence[CurvePoint]") -> None:
@@ -26,6 +27,12 @@ def draw_curve(axes: Axes, points: "Sequence[CurvePoint]") -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
+    _place_size_ticks(axes)
+
+
+def _place_size_ticks(axes: Axes) -> None:
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < SHORT_AXIS * low else (1,)))
 
 
 def draw_learning_curve(axes: Axes, result: "SampleComplexity") -> None:
@@ -49,6 +56,7 @@ def draw_learning_curve(axes: Axes, result: "SampleComplexity") -> None:
         axes.plot([low, high or axes.get_xlim()[1]], [result.target] * 2, color=ANSWER, linewidth=2)
         axes.plot(needed, result.target, "D", color=ANSWER, label=label)
     axes.legend(loc="lower right", frameon=False)
+    _place_size_ticks(axes)
 
 
 def learning_curve_figure(result: "SampleComplexity") -> Figure:

@@ -33,7 +33,9 @@ def test_samples_prints_writes_and_draws(folder):
     assert max(map(len, text.splitlines())) <= 100
     rows = list(csv.DictReader((folder / "curve.csv").read_text().splitlines()))
     assert [float(row["accuracy"]) for row in rows] == [x["accuracy"] for x in found["curve"]]
-    assert "Learning curve of $blobs$.npz" in (folder / "curve.svg").read_text()
+    drawing = (folder / "curve.svg").read_text()
+    assert "Learning curve of $blobs$.npz" in drawing
+    assert all(f"<!-- {size} -->" in drawing for size in (5, 10, 20, 50))
 
 
 def test_samples_says_when_a_target_is_out_of_reach(folder):
@@ -71,3 +73,12 @@ def test_a_study_feeds_regress(folder):
 def test_bad_input_gets_one_message_and_writes_nothing(folder, command, status, message):
     assert message in entangle(command, status).stderr
     assert len(list(folder.iterdir())) == 1
+
+
+def test_an_image_study_takes_its_labels_from_a_second_file(monkeypatch):
+    monkeypatch.setattr("entanglement.training.trainer.CLASSIFIER_STEPS", 2)
+    np.save("images.npy", np.random.default_rng(0).random((40, 4, 4)))
+    np.save("labels.npy", np.arange(40) % 2)
+    grid = "--levels 1 --intrinsic 0 --repeats 1 --steps 2"
+    found = json.loads(entangle(f"study images images.npy --label labels.npy {grid} --json").stdout)
+    assert (len(found["runs"]), found["settings"]["label"]) == (1, "labels.npy")
