@@ -1,6 +1,7 @@
 """Public names that load their module on first use, so that importing a package stays light."""
 
 import importlib
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(homes[name]), name)
+        with warnings.catch_warnings():  # SciPy and others add filters as they load
+            return getattr(importlib.import_module(homes[name]), name)
 
     return find
