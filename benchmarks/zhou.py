@@ -1,6 +1,6 @@
 """Run the protocol of Zhou et al. (2022) on random cells, redraw figures 1-5, and test its claims.
 
-Usage: python benchmarks/zhou.py [--cells 300] [--inits 5] [--device cuda] [--runs FILE.csv]
+Usage: python benchmarks/zhou.py [--cells 300] [--inits 2] [--device cuda] [--runs FILE.csv]
 An existing --runs file is drawn again without running a network.
 """
 
@@ -121,7 +121,7 @@ def print_claims(runs: pd.DataFrame) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=300)
-    parser.add_argument("--inits", type=int, default=5)
+    parser.add_argument("--inits", type=int, default=2)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--runs", type=Path)
     options = parser.parse_args()

@@ -5,17 +5,17 @@ from typing import Any
 from nasprobe.methods.method import Method
 from nasprobe.registry import resolve
 
-# Whether a higher value marks a better network, as Zhou et al. (2022) read their plots.
+# Whether a higher value marks a better network, by its sign in docs/zhou.md.
 PAPER_MEASURES = {
     "fisher_s": False,
     "f_mean": False,
     "f_std": True,
-    "cmean": False,
+    "cmean": True,
     "cstd": True,
     "cmean_all": False,
     "cstd_all": True,
     "corr_int": True,
-    "knn": True,
+    "knn": False,
     "lpca": False,
     "mada": True,
     "mind_mlk": True,
