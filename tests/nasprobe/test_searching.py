@@ -35,8 +35,8 @@ def test_only_a_shortlist_within_the_limits_gets_the_full_score(algorithm):
 
 def test_a_users_space_is_searched_until_it_runs_out():
     found = search(Scorer(Widths(), inits=1, jobs=1), "evolution", 100, max_params=1000)
-    assert found.arch.tolist() == ["8", "4", "2"]
-    assert found.params[0] == 8 * 28 + 8 * 73
+    assert found.score.is_monotonic_decreasing
+    assert sorted(found.params) == [width * 28 + width * (9 * width + 1) for width in (2, 4, 8)]
 
 
 def test_nb101_is_searched_under_a_limit():

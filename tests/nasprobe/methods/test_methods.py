@@ -56,9 +56,14 @@ def test_zico_equals_its_definition():
 def test_aznas_ranks_a_pool_and_has_no_single_score():
     scorer = Scorer(method="aznas", samples=4, task="ImageNet16-120")
     identity = ["none"] * 3 + ["skip_connect"] + ["none"] * 2
-    best, good, worst, cut_off = scorer.score_many([6111, 1, identity, ["none"] * 6])
-    assert 0 >= min(best, good) > worst > cut_off
-    assert worst >= 4 * math.log(1 / 3)
+    *working, cut_off = scorer._results([6111, 1, identity, ["none"] * 6])
+    table = pd.DataFrame([result.to_dict() for result in working])
+    parts = table[["expressivity", "progressivity", "trainability", "complexity"]]
+    ranks = parts.rank(na_option="top")
+    assert ranks.trainability[2] == ranks.complexity[2] == 1
+    np.testing.assert_allclose(table.score, np.log(ranks / 3).sum(axis=1))
+    assert table.score.idxmax() == 0
+    assert cut_off.score < table.score.min()
     with pytest.raises(InputError, match="score_many"):
         scorer(6111)
 
