@@ -5,7 +5,7 @@ import itertools
 import numbers
 import random
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from entanglement.common.errors import InputError
@@ -23,6 +23,7 @@ CELLS_PER_STAGE = 5
 COUNT = len(OPERATIONS) ** len(EDGES)
 INDEX_SHUFFLE_SEED = 88
 TEMPLATE = "|{}~0|+|{}~0|{}~1|+|{}~0|{}~1|{}~2|"
+EDGE_TEXT = re.compile(r"([^\s|~]*)\s*~\s*([^\s|]*)")
 
 Cell = tuple[str, ...]
 """The operation on each of `EDGES`."""
@@ -60,7 +61,7 @@ def parse(arch: Any) -> Cell:
         arch = arch.item()
     if isinstance(arch, numbers.Integral) and not isinstance(arch, bool):
         return _from_index(int(arch))
-    if isinstance(arch, Iterable):
+    if isinstance(arch, Iterable) and not isinstance(arch, Set | bytes):  # a set has no order
         return _from_names(list(arch), arch)
     raise InputError(
         f"{arch!r} is not a NAS-Bench-201 cell. Give a cell string, an index from 0 to "
@@ -83,7 +84,7 @@ def _from_names(names: list[Any], arch: Any) -> Cell:
         )
     names = [LONG_NAMES.get(name, name) if isinstance(name, str) else name for name in names]
     for name, (source, target) in zip(names, EDGES, strict=True):
-        if name not in OPERATIONS:
+        if not isinstance(name, str) or name not in OPERATIONS:
             raise InputError(
                 f"Unknown operation {name!r} on edge {source}-{target} of {arch!r}. "
                 f"Choose from: {', '.join(OPERATIONS)}."
@@ -94,9 +95,16 @@ def _from_names(names: list[Any], arch: Any) -> Cell:
 def _from_text(text: str) -> Cell:
     if re.fullmatch(r"[-+]?\d{1,18}", text):
         return _from_index(int(text))
+    if re.match(r"i\w*o\s*:", text):
+        raise InputError(f"{text!r} looks like a NAS-Bench-101 cell. Choose the space nb101.")
     if "~" not in text:
         return _from_names(re.findall(r"[^\s,|+]+", text), text)
-    nodes = [re.findall(r"([^\s|~]*)\s*~\s*([^\s|]*)", node) for node in text.split("+")]
+    if stray := re.search(r"[^\s|+'\"]+", EDGE_TEXT.sub("", text.replace("+", "|"))):
+        raise InputError(
+            f"{stray[0]!r} in {text!r} is not an edge. Write each as op~source, as in "
+            f"{TEMPLATE.replace('{}', 'op')}."
+        )
+    nodes = [EDGE_TEXT.findall(node) for node in text.split("+")]
     # A node's inputs may come in any order: each names its own source.
     nodes = [sorted(node, key=lambda edge: edge[1]) for node in nodes]
     cell = _from_names([name for node in nodes for name, _ in node], text)
