@@ -1,11 +1,11 @@
 """Showing and saving a ranking, for ``score`` and ``search``."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from entanglement.common.commands import emit
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common.console import WIDTH, format_table, number, paragraph
 from entanglement.common.files import to_json, write_csv, write_text
 from nasprobe.methods import PAPER_MEASURES
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SHOWN_MEASURES = ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
 RULES = {
     "rule_low_risk": "low risk (FisherS <= 2)",
-    "rule_top": "among the best (FisherS 1.5-2.5, f_mean 85-88 or cmean_all 90-92.5)",
+    "rule_top": "among the best (FisherS 1.5-2.5, with f_mean 85-88 or cmean_all 90-92.5)",
 }
 
 
@@ -66,15 +66,24 @@ def warnings_about(scorer: "Scorer", results: list["Result"]) -> list[str]:
     measured = method._measures(protocol)
     rows = [result.to_dict() for result in working] if measured else []
     missing = Counter(name for row in rows for name in measured if row[name] is None)
+    alike = defaultdict(list)
     for name, count in missing.items():
         cause = "the features are constant, or too few or too far apart for it"
         if name.startswith(("cmean", "cstd")):
             cause = "it needs images of at least two classes, and features that vary"
-        warnings.append(f"{name} is undefined on {count:,} network(s): {cause}.")
+        alike[f"undefined on {count:,} network(s): {cause}"].append(name)
+    warnings += (
+        f"{', '.join(names)} {'are' if names[1:] else 'is'} {why}." for why, names in alike.items()
+    )
     if any(
         row[name] is not None and row[f"{name}_sd"] is None for row in rows for name in measured
     ):
         warnings.append("A standard deviation needs two draws with a value: raise --inits.")
+    if rows and "rule_top" in rows[0] and len(protocol.labels().unique()) == 2:
+        warnings.append(
+            f"{protocol.data.name} has two classes, so cmean_all is 90 for any network, and the "
+            "paper's second rule says little. The paper used --dataset cifar10."
+        )
     return warnings
 
 
@@ -94,7 +103,11 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
         for result in shown
     ]
     first = ["index", "0-1  0-2  1-2  0-3  1-3  2-3"] if has_index else ["architecture"]
-    parts = [format_table([*first, "score", "params", "flops", *measures], rows, len(first))]
+    header = [*first, "score", "params", "flops", *measures]
+    # A cell that is cut short can't be told from another, so measures give way first.
+    while header[-1] in measures and _width([header, *rows]) > WIDTH:
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    parts = [format_table(header, rows, len(first))]
 
     guide = f"Higher is better: {method.name} scores, on {protocol.data.name}, without training."
     if ranking.screened:
@@ -102,8 +115,12 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
             f" {len(ranking.screened):,} architectures were screened, and the best "
             f"{len(ranking.results):,} given the full score."
         )
-    if measures:
-        guide += " fisher_s is the dimension of the features; the angles are in degrees."
+    if "fisher_s" in header:
+        guide += " fisher_s is the dimension of the features."
+    if set(header) & set(SHOWN_MEASURES[1:]):
+        guide += " The angles are in degrees."
+    if any(result.status != "ok" for result in shown):
+        guide += " A dash for a score marks a disconnected architecture."
     parts.append(paragraph(guide))
     if len(shown) > 1 and shown[0].status == "ok":
         parts.append(f"Best:\n{shown[0].arch}")
@@ -114,9 +131,15 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
     return "\n\n".join(parts)
 
 
+def _width(lines: list[list[Any]]) -> int:
+    return (
+        sum(2 + max(len(str(cell)) for cell in column) for column in zip(*lines, strict=True)) - 2
+    )
+
+
 def _score(result: "Result") -> str:
     if result.status != "ok":
-        return result.status
+        return "-"
     return format(result.score, ".3f" if abs(result.score) < 1e4 else ".3e")
 
 

@@ -55,6 +55,14 @@ def test_a_finished_sweep_runs_no_network_again(run_json, tmp_path):
         ("score", 6111, 0, "none,none,none,none,none,none"),
         ("score", "--preset", "paper", "--inits", 2, "--samples", 32, 0),
         ("score", "--space", "nb101", "--method", "screen", "--sample", 2),
+        (
+            "score",
+            "--space",
+            "nb101",
+            "--inits",
+            1,
+            "i33333o:01,02,03,04,05,06,12,13,14,15,23,24,25",
+        ),
         ("search", "--method", "synflow", "--budget", 3),
     ],
 )
@@ -62,7 +70,15 @@ def test_tables_fit_100_columns(arguments, run):
     outcome = run(*arguments)
     assert outcome.exit_code == 0
     assert "Higher is better" in outcome.stdout
+    assert "..." not in outcome.stdout
     assert max(map(len, outcome.stdout.splitlines())) <= 100
+
+
+def test_the_papers_protocol_says_once_what_its_images_cannot_show(run_json):
+    warnings = run_json("score", "--preset", "paper", "--inits", 1, "--samples", 4, 0)["warnings"]
+    (undefined,) = [warning for warning in warnings if "too few" in warning]
+    assert "corr_int, knn" in undefined
+    assert "two classes, so cmean_all is 90" in warnings[-1]
 
 
 @pytest.mark.parametrize(
