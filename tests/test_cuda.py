@@ -25,6 +25,10 @@ def test_modules(method):
     np.testing.assert_allclose(*on_both(models, method=method), rtol=0.01)
 
 
+def test_a_recurrent_module():
+    np.testing.assert_allclose(*on_both([torch.nn.LSTM(5, 16, 2, batch_first=True)]), atol=0.01)
+
+
 def test_nb101():
     np.testing.assert_allclose(*on_both(["i3m1o:01,12,23,34,04"], space="nb101"), atol=0.01)
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from torch import nn
 
+from nasprobe.probes.module.copying import private_copy
 from nasprobe.probes.module.probe import ModuleProbe
 from nasprobe.probes.module.size import count_size
-from nasprobe.probes.module.untrained import Untrained, private_copy
+from nasprobe.probes.module.untrained import Untrained
 from nasprobe.probes.probe import Probe
 from nasprobe.probes.protocol import Protocol
 from nasprobe.spaces.space import Space

@@ -11,7 +11,8 @@ from torch.overrides import TorchFunctionMode
 CONVOLUTIONS = {torch.conv1d, torch.conv2d, torch.conv3d}
 TRANSPOSED = {torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d}
 ATTENTION = functional.multi_head_attention_forward
-WEIGHT_LAYERS = {*CONVOLUTIONS, *TRANSPOSED, functional.linear, ATTENTION}
+RECURRENT = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
+WEIGHT_LAYERS = {*CONVOLUTIONS, *TRANSPOSED, *RECURRENT, functional.linear, ATTENTION}
 
 
 class Watch(TorchFunctionMode):
@@ -30,7 +31,7 @@ class Watch(TorchFunctionMode):
 
 
 class Layer(NamedTuple):
-    """One use of a convolution, a linear layer, or an attention layer's four projections."""
+    """One use of a convolution, a linear or recurrent layer, or attention's four projections."""
 
     inputs: Tensor
     output: Tensor
@@ -43,6 +44,9 @@ class Layer(NamedTuple):
 
 def watch_layers(observe: Callable[[Layer], None]) -> Watch:
     def describe(function: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        if function in RECURRENT:
+            observe(_recurrent(arguments, output[0]))
+            return
         inputs, weight, repeats = arguments[0], arguments[1], 1
         if function is ATTENTION:
             output, weight, repeats = output[0], arguments[11], 4
@@ -52,6 +56,13 @@ def watch_layers(observe: Callable[[Layer], None]) -> Watch:
         observe(Layer(inputs, output, weight, count, count * uses, channels_last))
 
     return Watch(WEIGHT_LAYERS, describe)
+
+
+def _recurrent(arguments: tuple[Any, ...], output: Tensor) -> Layer:
+    parameters = [each for each in arguments if isinstance(each, list)][-1]
+    count = sum(values.numel() for values in parameters if values.ndim > 1)
+    steps = output.shape[:-1].numel()
+    return Layer(arguments[0], output, parameters[0], count, count * steps, channels_last=True)
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:

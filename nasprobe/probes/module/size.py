@@ -22,8 +22,9 @@ def count_size(model: nn.Module, shape: Shape) -> tuple[int, int]:
     """Every parameter, and the multiply-adds of the weight layers for one sample."""
     counts: list[int] = []
     device = next((values.device for values in model.parameters()), None)
+    model = model.eval() if model.training else model
     with torch.no_grad(), watch_layers(lambda layer: counts.append(layer.multiply_adds)):
-        model.float().eval()(torch.zeros(2, *shape, dtype=torch.float32, device=device))
+        model.float()(torch.zeros(2, *shape, dtype=torch.float32, device=device))
     return sum(values.numel() for values in model.parameters()), sum(counts) // 2
 
 

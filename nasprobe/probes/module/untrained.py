@@ -1,6 +1,5 @@
 """A module that is ours to change: its weights redrawn, and its input shape found."""
 
-import copy
 import math
 from collections.abc import Iterator
 
@@ -16,35 +15,8 @@ from nasprobe.probes.weights import generator, kaiming_uniform
 
 COMMON_SIDES = (32, 28, 16, 64, 96, 128, 224)
 EMBEDDING_DEVIATION = 0.02
+ALMOST_ZERO = 1e-6
 TRIAL_IMAGES = 3  # an odd number, seldom the length of any other axis
-
-
-def private_copy(model: nn.Module) -> nn.Module:
-    """A deep copy, without the wrappers and the hooks of the caller's training set-up."""
-    model = getattr(model, "_orig_mod", model)  # torch.compile
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        model = model.module
-    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
-        raise InputError("TorchScript hides a model's blocks. Give the module before scripting.")
-    # Tensors left on a module by an earlier forward pass can't be deep-copied as they are.
-    computed = {
-        id(value): value.detach().clone()
-        for module in model.modules()
-        for value in tensors_in(vars(module))
-        if not value.is_leaf
-    }
-    try:
-        copied = copy.deepcopy(model, computed)
-    except (TypeError, RuntimeError) as error:
-        raise InputError(
-            f"nasprobe works on a copy of the model, but copy.deepcopy failed: {error}"
-        ) from error
-    for module in copied.modules():
-        for hooks in (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks):
-            for key, hook in list(hooks.items()):
-                if not str(getattr(hook, "__module__", "")).startswith("torch."):
-                    del hooks[key]  # torch's own, such as weight_norm's, are part of the layer
-    return copied
 
 
 class Untrained:
@@ -59,6 +31,8 @@ class Untrained:
                 module.reset_running_stats()
             elif isinstance(module, _BatchNorm):
                 module.running_mean = module.running_var = None
+            elif isinstance(module, nn.RNNBase):  # cuDNN gives it no gradients in eval mode
+                module.train().dropout = 0.0
         self.shape = shape or protocol.input_shape or self._find_shape()
         if any(map(nn.parameter.is_lazy, model.parameters())):
             self._try(self.shape)
@@ -85,7 +59,10 @@ class Untrained:
             elif "weight" in kind and values.ndim == 1:
                 is_slope = isinstance(self.model.get_submodule(name.rpartition(".")[0]), nn.PReLU)
                 values.data.fill_(0.25 if is_slope else 1)
-            elif not self._is_fixed.get(name):  # a constant, such as a layer scale, is a design
+            elif self._is_fixed.get(name):  # a constant, such as a layer scale, is a design
+                # A branch whose scale starts at zero will learn, so it must not look dead.
+                values.data.masked_fill_(values == 0, ALMOST_ZERO)
+            else:
                 source = generator(self.protocol.seed, number, name, tuple(values.shape))
                 values.data.copy_(_drawn(name, tuple(values.shape), gain, source))
         return self.model
@@ -109,9 +86,12 @@ class Untrained:
             with torch.no_grad():
                 outputs = list(tensors_in(self.model(inputs)))
         except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
+            advice = "Give the shape of one sample as input_shape (--input-shape)."
+            if any(isinstance(module, nn.Embedding) for module in self.model.modules()):
+                advice += " If it takes token ids, score the part after its embedding."
             raise InputError(
                 f"{type(self.model).__name__} fails on a batch of float inputs shaped {shape}: "
-                f"{error}. Give the shape of one sample as input_shape (--input-shape)."
+                f"{str(error).rstrip('.')}. {advice}"
             ) from error
         if not outputs:
             raise InputError(f"{type(self.model).__name__} returns no tensor of floats.")
@@ -137,8 +117,10 @@ def _drawn(name: str, shape: Shape, gain: float, source: torch.Generator) -> Ten
 
 def _likely_shapes(model: nn.Module, native: Shape) -> Iterator[Shape]:
     """The data's own shape, then what the model's first layer suggests."""
-    kinds = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear
+    kinds = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear, nn.RNNBase
     first = next((module for module in model.modules() if isinstance(module, kinds)), None)
+    if isinstance(first, nn.RNNBase):
+        yield COMMON_SIDES[0], first.input_size
     if isinstance(first, nn.Linear) and first.in_features:
         size = first.in_features
         if math.prod(native) == size:

@@ -11,7 +11,8 @@ from torch import nn
 from nasprobe import InputError, Method, Scorer
 from nasprobe.methods import METHODS, PAPER_MEASURES, get_method
 from nasprobe.methods.paper import selection_rules
-from nasprobe.probes.module.untrained import Untrained, private_copy
+from nasprobe.probes.module.copying import private_copy
+from nasprobe.probes.module.untrained import Untrained
 
 
 def small_mlp():

@@ -82,6 +82,26 @@ class Pair(nn.Sequential):
         return super().forward(x), None
 
 
+class Recurrent(nn.Module):
+    def __init__(self, kind=nn.LSTM):
+        super().__init__()
+        self.recurrent = kind(5, 16, 2, batch_first=True, dropout=0.5)
+        self.head = nn.Linear(16, 3)
+
+    def forward(self, x):
+        return self.head(self.recurrent(x)[0][:, -1])
+
+
+class Scaled(nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.branch = unit(8, 8)
+        self.gamma = nn.Parameter(torch.tensor(scale))
+
+    def forward(self, x):
+        return x + self.gamma * self.branch(x)
+
+
 def mlp(inputs):
     hidden = nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU()
     return nn.Sequential(*hidden, nn.Linear(64, 3))
@@ -101,6 +121,7 @@ MODELS = {
     "half precision": lambda: resnet(8, 1).half(),
     "frozen": lambda: resnet(8, 1).requires_grad_(False),
     "transformer": Transformer,
+    "recurrent": Recurrent,
 }
 
 
@@ -154,6 +175,37 @@ def test_the_model_is_untouched_and_its_mode_does_not_matter(geometry):
     assert sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()) == 1
     assert not calls
     assert all(values.grad is None for values in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+@pytest.mark.parametrize("source", [nn.utils, nn.utils.parametrizations])
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm"])
+def test_a_reparametrised_layer_scores_as_the_plain_one(source, name, screen):
+    model = mlp(20)
+    for layer in model[::2]:
+        getattr(source, name)(layer)
+    expected = model.eval()(torch.ones(2, 20))
+    assert screen(model) == screen(mlp(20))
+    assert torch.equal(model(torch.ones(2, 20)), expected)
+
+
+def test_a_branch_whose_scale_starts_at_zero_is_not_dead(screen):
+    zero, small = (nn.Sequential(unit(3, 8), Scaled(x), Scaled(x), *head(8)) for x in (0.0, 1e-5))
+    assert screen(zero) == pytest.approx(screen(small), abs=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "gates"), [(nn.LSTM, 4), (nn.GRU, 3), (nn.RNN, 1)])
+def test_recurrent_layers_are_counted_at_every_step(kind, gates, screen):
+    result = screen.measure(Recurrent(kind))
+    assert result.details["input_shape"] == (32, 5)
+    assert result.flops == 32 * gates * 16 * (5 + 3 * 16) + 16 * 3
+
+
+def test_models_that_cannot_be_probed_are_refused_with_the_cause(screen):
+    with pytest.raises(InputError, match="meta device"):
+        screen(mlp(20).to("meta"))
+    with pytest.raises(InputError, match="token ids"):
+        screen(nn.Sequential(nn.Embedding(9, 20), mlp(20)))
 
 
 def test_width_and_skip_paths_raise_the_score(screen):
