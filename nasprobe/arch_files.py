@@ -13,6 +13,8 @@ HEADER = re.compile(rf"\b({'|'.join(ARCH_COLUMNS)})\b", re.IGNORECASE)
 
 def read_archs(path: Path, parse: Callable[[str], str]) -> list[str]:
     """Every architecture in the file, through ``parse``. An error names the line."""
+    if path.suffix.lower() == ".json":
+        raise InputError(f"Can't read {path}: give one architecture a line, or a .csv table.")
     listed = _lines(path)
     if any(HEADER.search(text) for _, text in listed[:PREVIEW_LINES]):
         with open_table(path, ARCH_COLUMNS) as table:

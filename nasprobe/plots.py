@@ -13,7 +13,7 @@ PANELS_ACROSS = 4
 
 
 def score_accuracy_figure(
-    scores: Mapping[str, np.ndarray], accuracies: np.ndarray, task: str
+    scores: Mapping[str, np.ndarray], accuracies: np.ndarray, task: str, split: str
 ) -> Figure:
     """One panel a method. Scores are drawn by rank, since their scales have nothing in common."""
     across = min(len(scores), PANELS_ACROSS)
@@ -33,4 +33,5 @@ def score_accuracy_figure(
         axes.set(xlabel="score, percentile", ylim=(lowest - margin, highest + margin))
         if place % across == 1 % across:
             axes.set_ylabel(f"{task} accuracy, % (\N{BLACK DOWN-POINTING TRIANGLE} lower still)")
+    figure.supxlabel(f"Accuracy: {split}", fontsize=9, parse_math=False)
     return figure

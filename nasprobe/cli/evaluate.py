@@ -10,7 +10,7 @@ import click
 from entanglement.common.commands import PLOT_SUFFIXES, common_options, emit, plot_option
 from entanglement.common.console import format_table, number, paragraph
 from entanglement.common.errors import InputError
-from entanglement.common.files import atomic_path, check_output, to_json, write_csv, write_text
+from entanglement.common.files import atomic_path, to_json, write_csv, write_text
 from nasprobe.cli.options import (
     COUNT,
     METHOD_HELP,
@@ -52,20 +52,22 @@ def evaluate(
 ) -> None:
     """Compare scores with trained accuracies. Repeat --method to compare several."""
     check_outputs(out, options, truth)
-    if plot:
-        check_output(plot, PLOT_SUFFIXES)
+    check_outputs(plot, options, suffixes=PLOT_SUFFIXES)
 
     from nasprobe.tasks import get_task
     from nasprobe.truth import load_truth
 
     task = get_task(options["task"], options["dataset"]).name
     table = load_truth(truth, task, options["data_dir"])
+    check_outputs(out, options, table.source)  # it may have been found in the data folder
     options["space"] = options["space"] or ("nb101" if ":" in table.archs[0] else "nb201")
-    scorers = [make_scorer(options | {"method": name}) for name in dict.fromkeys(methods)]
+    methods = tuple(dict.fromkeys(name if ":" in name else name.lower() for name in methods))
+    scorers = [make_scorer(options | {"method": name}) for name in methods]
+    every = _parsed(scorers[0], table)
     rows = list(range(len(table.archs)))
     if sample and sample < len(rows):
         rows = random.Random(options["seed"]).sample(rows, sample)
-    archs, accuracies = _parsed(scorers[0], table, rows), table.accuracies[rows]
+    archs, accuracies = [every[row] for row in rows], table.accuracies[rows]
 
     import numpy as np
 
@@ -93,22 +95,27 @@ def evaluate(
         "warnings": list(dict.fromkeys(warnings)),
     }
     if out and out.suffix.lower() == ".csv":
-        write_csv(out, [_flat(result) for result in results])
+        write_csv(out, [_flat(result) | {"task": task, "split": table.split} for result in results])
     elif out:
         write_text(out, to_json(payload) + "\n")
     if plot:
         from nasprobe.plots import score_accuracy_figure
 
         with atomic_path(plot) as scratch:
-            score_accuracy_figure(scores, accuracies, task).savefig(scratch, dpi=120)
+            score_accuracy_figure(scores, accuracies, task, table.split).savefig(scratch, dpi=120)
     emit(payload, _describe(results, task, table), as_json)
 
 
-def _parsed(scorer: "Scorer", table: "Truth", rows: list[int]) -> list[str]:
-    try:
-        return [scorer._engine.job.space.parse(table.archs[row]) for row in rows]
-    except InputError as error:
-        raise InputError(f"{table.source}: {error}") from error
+def _parsed(scorer: "Scorer", table: "Truth") -> list[str]:
+    """Every row, so that a bad one is an error whichever are sampled."""
+    archs = []
+    for row, text in enumerate(table.archs):
+        try:
+            archs.append(scorer._engine.job.space.parse(text))
+        except InputError as error:
+            line = f", line {table.lines[row]}" if table.lines else ""
+            raise InputError(f"{table.source}{line}: {error}") from error
+    return archs
 
 
 def _undefined(result: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from entanglement.common.commands import FILE, scheduler_option, split_option, stacked
+from entanglement.common.errors import InputError
 from entanglement.common.files import check_output
 from entanglement.common.version import VERSION
 from nasprobe.methods import METHODS
@@ -52,9 +53,18 @@ def scorer_options(space: str | None = "nb201") -> Callable:
     )
 
 
-def check_outputs(out: Path | None, options: dict[str, Any], *inputs: object) -> None:
-    if out:
-        check_output(out, (".csv", ".json"), [options["dataset"], options["store"], *inputs])
+def check_outputs(
+    out: Path | None,
+    options: dict[str, Any],
+    *inputs: object,
+    suffixes: tuple[str, ...] = (".csv", ".json"),
+) -> None:
+    if out is None:
+        return
+    store = options["store"]
+    if store and store.expanduser().resolve() == out.resolve():  # it need not exist yet
+        raise InputError(f"Can't write {out}: it is the store of this run. Choose another name.")
+    check_output(out, suffixes, [options["dataset"], store, *inputs])
 
 
 def make_scorer(options: dict[str, Any]) -> "Scorer":

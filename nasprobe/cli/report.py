@@ -8,9 +8,9 @@ import click
 from entanglement.common.commands import FILE, common_options, emit, split_option
 from entanglement.common.console import paragraph
 from entanglement.common.errors import InputError
-from entanglement.common.files import check_output, write_text
+from entanglement.common.files import write_text
 from entanglement.common.version import VERSION
-from nasprobe.cli.options import store_option
+from nasprobe.cli.options import check_outputs, store_option
 
 if TYPE_CHECKING:
     from entanglement.data import Dataset
@@ -28,16 +28,18 @@ MAX_IMAGES = 20_000
 @common_options
 def report(out: Path, as_json: bool, **options: Any) -> None:
     """Write one self-contained page: how hard the data is, and which architectures suit it."""
-    check_output(out, (".html", ".htm"), [options["store"]])
+    check_outputs(out, options, suffixes=(".html", ".htm"))
 
     from entanglement.common.compute import resolve_device
+    from entanglement.data import resolve_data_dir
     from nasprobe.report.findings import gather
     from nasprobe.report.page import picks_of, render
 
     resolve_device(options["device"])
     run = {name: options[name] for name in ("seed", "jobs", "device")}
     findings = gather(_images(options), options["store"], **run)
-    settings = {"version": VERSION, **options, "out": out}
+    data_dir = resolve_data_dir(options["data_dir"])
+    settings = {"version": VERSION, **options, "data_dir": data_dir, "out": out}
     write_text(out, render(findings, settings))
     hardest, best = findings.hardness.pairs[0], findings.front[0]
     payload = {

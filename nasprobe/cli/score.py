@@ -1,6 +1,7 @@
 """``nasprobe score``: some architectures, a user's model, or a whole space."""
 
 import contextlib
+import itertools
 import re
 import sys
 from dataclasses import replace
@@ -33,8 +34,14 @@ WHOLE_SPACE_TOP = 10
 
 class ScoreCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # click would take a negative index for an option; a space in front makes it an argument.
-        spaced = [f" {arg}" if re.fullmatch(r"-\d+", arg) else arg for arg in args]
+        # click would take -1, or a cell that starts with "-" for none, for an option. A space in
+        # front makes it an argument.
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        take_values = {name for option in options if not option.is_flag for name in option.opts}
+        spaced = [
+            f" {arg}" if re.match(r"-[\d\s,]", arg) and before not in take_values else arg
+            for before, arg in itertools.pairwise(["", *args])
+        ]
         return super().parse_args(ctx, spaced)
 
 
@@ -92,21 +99,32 @@ def score(
 
     scorer = make_scorer(options)
     engine = scorer._engine
+    space, method, _ = engine.job
     warnings: list[str] = []
+    if shortlist and (archs or source or sample or models or not scorer._screen):
+        warnings.append("--shortlist was not used: it is for geometry scores of a whole space.")
+    if not (models or method._runs_modules(space)):
+        warnings += (
+            f"--{name.replace('_', '-')} was not used: it is for --model, or your own space."
+            for name in ("blocks", "features", "input_shape")
+            if options[name]
+        )
+    left_out = 0
     if models:
         ranking = Ranking(best_first(_model_results(scorer, models, limits)))
+        left_out = len(models) - len(ranking.results)
     elif sample:
         ranking = Ranking(best_first(engine.results(sample_archs(engine, sample, limits))))
     elif archs or source:
-        parse = engine.job.space.parse
-        given = [*map(parse, archs), *(read_archs(source, parse) if source else ())]
+        given = [*map(space.parse, archs), *(read_archs(source, space.parse) if source else ())]
         fitting = within(engine, given, limits, "those given")
-        if len(fitting) < len(given):
-            warnings.append(f"{len(given) - len(fitting):,} past the size limit were left out.")
+        left_out = len(given) - len(fitting)
         ranking = Ranking(best_first(engine.results(fitting)))
     else:
         top = top or WHOLE_SPACE_TOP
         ranking = scorer._rank(top, limits, shortlist)
+    if left_out:
+        warnings.append(f"{left_out:,} past the size limit were left out.")
     if sample and len(ranking.results) < sample:
         warnings.append(f"Only {len(ranking.results):,} distinct architectures could be drawn.")
     chosen = {"archs": archs, "from": source, "sample": sample, "models": models}

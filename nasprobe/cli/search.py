@@ -51,6 +51,8 @@ def search(
     ranking = run_search(scorer, algorithm, budget, limits, shortlist, top)
     tried = len(ranking.screened or ranking.results)
     warnings = [f"Only {tried:,} distinct networks were found to try."] if tried < budget else []
+    if shortlist and not ranking.screened:
+        warnings.append("--shortlist was not used: only the geometry method screens first.")
     chosen = {"algorithm": algorithm, "budget": budget, "top": top, "shortlist": shortlist}
     settings = settings_of(scorer, options, **chosen, **vars(limits))
     deliver(scorer, ranking, settings, top, out, as_json, warnings)

@@ -15,6 +15,7 @@ class Truth:
         split: What the accuracy is, in plain words.
         source: Where it was read from.
         warnings: What the user should know about how the source was read.
+        lines: Each architecture's line, if the source is a text file.
     """
 
     archs: tuple[str, ...] = field(repr=False)
@@ -22,3 +23,4 @@ class Truth:
     split: str
     source: str
     warnings: tuple[str, ...] = ()
+    lines: tuple[int, ...] = field(default=(), repr=False)

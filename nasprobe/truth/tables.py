@@ -22,8 +22,8 @@ def read_table(path: Path, task: str) -> Truth:
                 f"another --task. Its columns are: {', '.join(table.columns)}."
             )
         arch = arch_reader(table)
-        archs, values = zip(
-            *((arch(row), _accuracy(table, row, column)) for row in table), strict=True
+        lines, archs, values = zip(
+            *((row.line, arch(row), _accuracy(table, row, column)) for row in table), strict=True
         )
 
     accuracies, warnings = np.array(values), table.warnings
@@ -35,7 +35,8 @@ def read_table(path: Path, task: str) -> Truth:
             f"{path} lists {len(repeated):,} architecture(s) more than once, such as "
             f"{repeated[0]}. Every row counts."
         )
-    return Truth(archs, accuracies, f"column {table.columns[column]!r}", str(path), tuple(warnings))
+    split = f"column {table.columns[column]!r}"
+    return Truth(archs, accuracies, split, str(path), tuple(warnings), lines)
 
 
 def _accuracy(table: Table, row: Row, column: int) -> float:

@@ -12,7 +12,8 @@ def table(tmp_path):
 
 
 def test_correlations_are_signed_and_no_cell_is_dropped(table, run_json):
-    output = run_json("evaluate", "--truth", table, "--method", "params", "--method", "flops")
+    methods = "--method", "params", "--method", "flops", "--method", "PARAMS"
+    output = run_json("evaluate", "--truth", table, *methods)
     assert [row["method"] for row in output["results"]] == ["params", "flops"]
     row = output["results"][0]
     assert (row["n"], row["top1_accuracy"], row["spearman_top_decile"]) == (6, 86, None)
@@ -25,11 +26,19 @@ def test_it_writes_a_table_and_a_plot(table, run, tmp_path):
     outcome = run("evaluate", "--truth", table, "--method", "screen", "--out", out, "--plot", plot)
     assert max(map(len, outcome.stdout.splitlines())) <= 100
     assert "spearman_low" in out.read_text()
+    assert out.read_text().endswith(",cifar10,column 'cifar10'\n")
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
 def test_it_does_not_overwrite_its_truth(table, refusal):
     assert "input" in refusal("evaluate", "--truth", table, "--out", table)
+    in_data_folder = "--truth", table.name, "--data-dir", table.parent
+    assert "input" in refusal("evaluate", *in_data_folder, "--out", table)
+
+
+def test_a_bad_cell_is_named_by_its_line_even_outside_the_sample(table, refusal):
+    table.write_text(table.read_text().replace("skip_connect", "skp", 1))
+    assert "line 2: Unknown operation 'skp'" in refusal("evaluate", "--truth", table, "--sample", 1)
 
 
 def test_without_a_file_it_says_validation(run_json):

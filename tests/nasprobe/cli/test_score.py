@@ -25,6 +25,26 @@ def test_given_cells_come_best_first_with_every_field(run_json, geometry):
     assert "disconnected" in output["warnings"][0]
 
 
+def test_a_cell_may_start_with_a_dash(run_json):
+    cells = "-,3x3,3x3,skip,3x3,1x1", "-    3x3  3x3  skip 3x3  1x1"
+    first, second = run_json("score", "--method", "params", *cells)["results"]
+    assert first == second
+    assert first["arch"].startswith("|none~0|")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("score", 0, "--shortlist", 3),
+        ("score", 0, "--input-shape", "1,8,8"),
+        ("search", "--budget", 2, "--shortlist", 1),
+    ],
+)
+def test_an_option_that_does_nothing_is_pointed_out(arguments, run_json):
+    (warning,) = run_json(*arguments, "--method", "screen")["warnings"]
+    assert warning.startswith(f"{arguments[-2]} was not used")
+
+
 def test_settings_repeat_the_run(run_json):
     first = run_json("score", "--sample", 2, "--seed", 3, "--dataset", "DIGITS", "--inits", 2)
     names = "space", "method", "dataset", "task", "seed", "inits", "samples", "gain", "sample"
@@ -115,6 +135,9 @@ def test_a_model_from_the_working_folder(run_json, tmp_path, monkeypatch):
     ("arguments", "cause"),
     [
         (("score", -1), "0 to 15624"),
+        (("score", "--max-params", -5), "not '-5'"),
+        (("score", "--store", "a.csv", "--out", "./a.csv", 0), "the store"),
+        (("report", "--store", "a.html", "--out", "a.html"), "the store"),
         (("score", 15625), "0 to 15624"),
         (("score", "--sample", 2, 5), "Choose one"),
         (("score", "--space", "nb101"), "--sample"),
@@ -135,6 +158,8 @@ def test_bad_input_gets_one_message(arguments, cause, refusal):
 def test_a_bad_line_and_missing_data_are_named(refusal, tmp_path):
     (tmp_path / "cells.txt").write_text("1\n99999\n")
     assert "line 2" in refusal("score", "--from", tmp_path / "cells.txt")
+    (tmp_path / "cells.json").write_text('{\n"arch": 1\n}')
+    assert ".csv table" in refusal("score", "--from", tmp_path / "cells.json")
     message = refusal("score", "--dataset", "ImageNet16-120", "--data-dir", tmp_path)
     assert "train_data_batch_1" in message
 
