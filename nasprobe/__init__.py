@@ -45,3 +45,7 @@ __getattr__ = lazy_exports(
         "search": "nasprobe.searching",
     },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -15,5 +15,6 @@ def build(arch: Any, space: str | Space = "nb201", task: str | Task = "cifar10")
     >>> model.classifier.out_features
     5
     """
-    found = get_space(space)
-    return found.build(found.parse(arch), get_task(task))
+    found, task = get_space(space), get_task(task)
+    found._check_task(task)
+    return found.build(found.parse(arch), task)

@@ -61,6 +61,8 @@ class Engine:
                 "score. Give it several at once: score_many, --sample or --from."
             )
         keys = {arch: self._key(arch) for arch in archs if isinstance(arch, str)}
+        if keys:  # a module is not of the space, and may take any task
+            space._check_task(protocol.task)
         summaries = self._summaries([key for key in dict.fromkeys(keys.values()) if key])
         known = [
             _identity(arch, space._index(arch), space.size(arch, protocol.task))

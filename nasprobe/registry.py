@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from entanglement.common.errors import InputError, check_choice
@@ -29,13 +29,7 @@ def import_model(path: str) -> Any:
 
     found = import_object(path)
     if callable(found) and not isinstance(found, nn.Module):
-        try:
-            inspect.signature(found).bind()
-        except TypeError as error:
-            raise InputError(
-                f"{path} can't be called without arguments ({error}). Wrap it in a function."
-            ) from error
-        found = found()
+        found = _called(found, path, "Wrap it in a function.")
     if not isinstance(found, nn.Module):
         raise InputError(f"{path} gives a {type(found).__name__}, not a torch.nn.Module.")
     return found
@@ -50,7 +44,12 @@ def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:
             wanted if ":" in wanted else built_in[check_choice(label, wanted, built_in)]
         )
     if isinstance(found, type) and issubclass(found, kind):
-        found = found()
+        if inspect.isabstract(found):
+            missing = " and ".join(
+                f"{name}()" for name in sorted(vars(found)["__abstractmethods__"])
+            )
+            raise InputError(f"The {label} {found.__name__} must define {missing}.")
+        found = _called(found, found.__name__, "Give an instance of it.")
     if not isinstance(found, kind):
         raise InputError(
             f"{wanted!r} is not a {label}. Give a subclass of nasprobe.{kind.__name__}, "
@@ -59,3 +58,11 @@ def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:
     if not isinstance(getattr(found, "name", None), str):
         raise InputError(f"The {label} {type(found).__name__} needs a `name` attribute.")
     return found
+
+
+def _called(factory: Callable, name: str, remedy: str) -> Any:
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        raise InputError(f"{name} can't be called without arguments ({error}). {remedy}") from error
+    return factory()

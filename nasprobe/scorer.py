@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from nasprobe.engine import Engine
 from nasprobe.limits import Limit, Limits
 from nasprobe.measures.fisher import REFERENCE_ALPHA
 from nasprobe.methods import Method, get_method
+from nasprobe.methods.method import BuiltIn
 from nasprobe.methods.paper import PAPER_INITS, PAPER_SAMPLES
 from nasprobe.probes.images import MAX_SAMPLES, MIN_SAMPLES, choose_samples
 from nasprobe.probes.protocol import Protocol
@@ -93,6 +95,8 @@ class Scorer:
         scheduler: str | None = None,
     ) -> None:
         found_space, found_method = get_space(space), get_method(method)
+        if type(found_method).score is Method.score and not isinstance(found_method, BuiltIn):
+            raise InputError(f"The method {type(found_method).__name__} must define score().")
         is_paper = preset is not None and check_choice("preset", preset, ["paper"]) == "paper"
         if is_paper and not found_method._takes_preset:
             raise InputError(
@@ -106,11 +110,15 @@ class Scorer:
         samples = check_integer("samples", samples, MIN_SAMPLES)
         if samples > MAX_SAMPLES:
             raise InputError(f"samples must be at most {MAX_SAMPLES:,}, not {samples:,}.")
-        if not 0 < gain < math.inf:
+        if not isinstance(gain, Real) or not 0 < gain < math.inf:
             raise InputError(f"gain must be a positive number, not {gain!r}.")
-        if not 0 < reference_alpha <= 1:
+        if not isinstance(reference_alpha, Real) or not 0 < reference_alpha <= 1:
             raise InputError(f"reference_alpha must lie in (0, 1], not {reference_alpha!r}.")
+        if dataset is None and check_choice("split", split, ("train", "test")) != "train":
+            raise InputError("The built-in photos have no test split. Name a data set too.")
         if input_shape is not None:
+            if not isinstance(input_shape, Iterable):
+                raise InputError(f"input_shape must be like (3, 32, 32), not {input_shape!r}.")
             input_shape = tuple(check_integer("each of input_shape", n, 1) for n in input_shape)
         # A cluster's cards are its workers' own: this machine need not have one.
         device = str(device if scheduler else resolve_device(device))

@@ -42,6 +42,8 @@ def search(
         max_params, max_flops: A number, or text such as ``"0.5M"``.
         top: The most rows to return.
     """
+    if not isinstance(scorer, Scorer):
+        raise InputError(f"search takes a Scorer, as in search(Scorer('nb201')), not {scorer!r}.")
     limits = Limits.parse(max_params, max_flops)
     return run_search(scorer, algorithm, budget, limits, shortlist, top).frame(top)
 

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from entanglement.common.errors import InputError
 from nasprobe.tasks import Task
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Space(ABC):
     version: int = 1
 
     _has_fast_path = False
+    _resolution_step = 1
 
     @abstractmethod
     def sample(self, rng: random.Random) -> str:
@@ -61,6 +63,14 @@ class Space(ABC):
 
         with own_random_state():
             return count_size(self.build(arch, task), task.input_shape)
+
+    def _check_task(self, task: Task) -> None:
+        """Refuse a task that the space has no network for."""
+        if task.resolution % self._resolution_step:
+            raise InputError(
+                f"{self.name} needs a resolution that is a multiple of {self._resolution_step}, "
+                f"not {task.resolution}. Resize or crop the images."
+            )
 
     def _index(self, arch: str) -> int | None:
         """The benchmark's own number for the architecture."""

@@ -12,7 +12,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from nasprobe import InputError, Scorer, engine, scorer
+import nasprobe
+from nasprobe import InputError, Method, Scorer, Space, Task, engine, scorer
 
 CONV, SKIP, NONE = "nor_conv_3x3", "skip_connect", "none"
 CELLS = [6111, 0, 1, 857, 2, 15624]
@@ -144,12 +145,23 @@ def test_unusable_images_are_named(X, cause):
         Scorer(dataset=(X, np.arange(len(X)) % 2))(0)
 
 
+class NeedsArguments(Method):
+    def __init__(self, width): ...
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"space": "darts"}, "nb201, nb101"),
         ({"method": "best"}, "geometry, screen"),
         ({"task": "mnist"}, "cifar10, cifar100"),
+        ({"space": type("Half", (Space,), {"name": "half"})}, r"build\(\) and sample"),
+        ({"method": type("Idle", (Method,), {"name": "idle"})}, "must define score"),
+        ({"method": NeedsArguments}, "without arguments"),
+        ({"gain": "2"}, "gain"),
+        ({"reference_alpha": None}, "reference_alpha"),
+        ({"input_shape": 32}, "input_shape"),
+        ({"split": "test"}, "no test split"),
         ({"inits": 0}, "inits"),
         ({"samples": 10**6}, "at most 10,000"),
         ({"seed": -1}, "seed"),
@@ -161,6 +173,21 @@ def test_unusable_images_are_named(X, cause):
 def test_bad_arguments_fail_at_once(options, cause):
     with pytest.raises(InputError, match=cause):
         Scorer(**options)
+
+
+def test_what_cannot_work_is_refused():
+    odd = Task("odd", 5, 30)
+    scoring = Scorer(method="screen", task=odd)
+    assert scoring.measure(nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU())).status == "ok"
+    for use in (scoring, lambda arch: nasprobe.build(arch, task=odd)):
+        with pytest.raises(InputError, match="multiple of 4, not 30"):
+            use(0)
+    with pytest.raises(InputError, match="takes a Scorer"):
+        nasprobe.search("nb201")
+
+
+def test_names_that_load_late_are_listed():
+    assert {"Scorer", "build", "search"} <= set(dir(nasprobe))
 
 
 def test_rank_gives_full_scores_within_the_limits(geometry):

@@ -18,6 +18,7 @@ from nasprobe.tasks import Task
 class NasBench201(Space):
     name = "nb201"
     _has_fast_path = True
+    _resolution_step = 4  # a reduction's two paths round an odd side differently
 
     def sample(self, rng: random.Random) -> str:
         return cell.to_text(cell.parse(rng.randrange(cell.COUNT)))
