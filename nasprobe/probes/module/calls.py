@@ -23,6 +23,8 @@ class Call:
     takes_channels_last: bool
     output: Tensor | None = None
     gives_channels_last: bool = False
+    is_chain: bool = True
+    """Whether it only passes its input through its children, one after another."""
     layers: list[Layer] = field(default_factory=list)
     """The weight layers used during the call, by its children too."""
     children: list["Call"] = field(default_factory=list)
@@ -76,6 +78,13 @@ def trace(model: nn.Module, inputs: Tensor) -> Call:
     modules = dict(model.named_modules())
     outside = Call(("", -1), model, None, False)
     stack = [outside]
+    last_seen: tuple[Tensor | None, int] = None, 0
+
+    def is_handed_on(values: Tensor | None) -> bool:
+        """Whether this is the tensor of the last hook, unchanged: ``out += x`` keeps the object."""
+        nonlocal last_seen
+        (tensor, version), last_seen = last_seen, (values, getattr(values, "_version", 0))
+        return tensor is values and version == last_seen[1]
 
     def has_channels_last(values: Tensor | None) -> bool:
         # A shape alone can't tell tokens from a 1-d map, but the layer that made it can.
@@ -88,12 +97,14 @@ def trace(model: nn.Module, inputs: Tensor) -> Call:
 
     def enter(key: CallKey, values: Tensor | None) -> None:
         call = Call(key, modules[key[0]], values, has_channels_last(values))
+        stack[-1].is_chain &= is_handed_on(values)
         stack[-1].children.append(call)
         stack.append(call)
 
     def leave(key: CallKey, values: Tensor | None) -> None:
         call = stack.pop()
         call.output, call.gives_channels_last = values, has_channels_last(values)
+        call.is_chain &= is_handed_on(values)
 
     def note(layer: Layer) -> None:
         for call in stack:

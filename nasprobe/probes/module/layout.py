@@ -11,6 +11,8 @@ from torch import nn
 from entanglement.common.errors import InputError
 from nasprobe.probes.module.calls import Call, CallKey, positions
 
+NORMS = nn.BatchNorm2d, nn.GroupNorm, nn.LayerNorm  # subclasses of these often hold an activation
+
 
 @dataclass(frozen=True)
 class Tap:
@@ -45,7 +47,9 @@ def find_layout(root: Call, blocks: Sequence[str] | None, features: str | None) 
     """Where to read the network, in the places that the user named or else by its structure."""
     assert root.inputs is not None
     images = len(root.inputs)
-    runs = _found_runs(root) if blocks is None else [[call] for call in _named(root, blocks)]
+    runs = (
+        _found_runs(root, images) if blocks is None else [[call] for call in _named(root, blocks)]
+    )
     found = []
     for first, last in ((run[0], run[-1]) for run in runs):
         if first.inputs is None or last.output is None:
@@ -87,11 +91,11 @@ def _matches(name: str, pattern: str) -> bool:
     return len(parts) == len(wanted) and all(map(fnmatchcase, parts, wanted))
 
 
-def _found_runs(root: Call) -> list[list[Call]]:
+def _found_runs(root: Call, images: int) -> list[list[Call]]:
     """Cut the network into runs of calls, and leave out the stem and the classifier."""
     runs: list[list[Call]] = []
     is_open = False
-    for call in _units(root, _wrapper_kinds(root)):
+    for call in _units(root, _wrapper_kinds(root, images)):
         if call.inputs is None or call.output is None:
             is_open = False
         elif call.layers or _is_custom(call):
@@ -120,32 +124,35 @@ def _found_runs(root: Call) -> list[list[Call]]:
 
 
 def _is_custom(call: Call) -> bool:
-    return bool(call.children) and not isinstance(call.module, nn.Sequential)
+    return bool(call.children) and not isinstance(call.module, (nn.Sequential, *NORMS))
 
 
 def _is_repeated_block(call: Call, repeats: Counter[type]) -> bool:
-    return _is_custom(call) and not _is_chain(call) and repeats[type(call.module)] > 1
+    return _is_custom(call) and not call.is_chain and repeats[type(call.module)] > 1
 
 
-def _is_chain(call: Call) -> bool:
-    """Whether the call only passes its input through its children, one after another."""
-    given = [call.inputs, *(child.output for child in call.children)]
-    taken = [*(child.inputs for child in call.children), call.output]
-    return all(first is second for first, second in zip(given, taken, strict=True))
+def _is_gate(call: Call, images: int) -> bool:
+    """Whether its layers see its input only after pooling, as in squeeze-and-excitation."""
+    if call.inputs is None or positions(call.inputs, images, call.takes_channels_last) == 1:
+        return False
+    return bool(call.layers) and all(
+        layer.output.numel() == images * len(layer.weight) for layer in call.layers
+    )
 
 
-def _wrapper_kinds(root: Call) -> set[type]:
+def _wrapper_kinds(root: Call, images: int) -> set[type]:
     """The classes that only hold blocks, as a stage, an encoder or a backbone does."""
     calls = [call for call in root.descendants() if _is_custom(call)]
     counts = Counter(type(call.module) for call in calls)
-    branching = {type(call.module) for call in calls if not _is_chain(call)}
+    branching = {type(call.module) for call in calls if not call.is_chain}
+    gates = {type(call.module) for call in calls if _is_gate(call, images)}
     wrappers = set()
     for call in calls:
         kind = type(call.module)
         inner = Counter(type(each.module) for each in call.descendants() if _is_custom(each))
         holds_repeats = max(inner.values(), default=0) > 1
         is_backbone = counts[kind] == 1 and 2 * len(call.layers) > len(root.layers)
-        is_stage = kind not in branching and bool(branching & set(inner))
+        is_stage = kind not in branching and bool((branching - gates) & set(inner))
         if is_stage or (is_backbone and (holds_repeats or kind not in branching)):
             wrappers.add(kind)
     return wrappers
@@ -157,7 +164,7 @@ def _units(parent: Call, wrappers: set[type]) -> Iterator[Call]:
             any(child.children for child in call.children) or len(call.layers) > 1
         )
         # A subclass of Sequential that adds its own input is a block, not a list.
-        if type(call.module) in wrappers or (is_list and _is_chain(call)):
+        if type(call.module) in wrappers or (is_list and call.is_chain):
             yield from _units(call, wrappers)
         else:
             yield call

@@ -60,6 +60,35 @@ class Inverted(nn.Module):
         return x + y if x.shape == y.shape else y
 
 
+class Gate(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.excite = nn.Conv2d(width, width, 1)
+
+    def forward(self, x):
+        return x * self.excite(x.mean((2, 3), keepdim=True)).sigmoid()
+
+
+class Gated(nn.Module):
+    def __init__(self, has_skip):
+        super().__init__()
+        self.layers = nn.Sequential(unit(8, 8), Gate(8), unit(8, 8))
+        self.has_skip = has_skip
+
+    def forward(self, x):
+        y = self.layers(x)
+        return y.add_(x) if self.has_skip else y
+
+
+class Stage(nn.Module):
+    def __init__(self, has_skip):
+        super().__init__()
+        self.first, self.second = Gated(has_skip), Gated(has_skip)
+
+    def forward(self, x):
+        return self.second(self.first(x))
+
+
 class Transformer(nn.Module):
     def __init__(self, batch_first=True):
         super().__init__()
@@ -140,6 +169,16 @@ def test_any_model_gets_a_score_that_ignores_its_weights(name, geometry):
         (resnet, ("1.0", "1.1", "2.0", "2.1"), "input of 6"),
         (
             lambda: nn.Sequential(unit(3, 8), Inverted(8, 16), Inverted(16, 16), *head(16)),
+            ("1", "2"),
+            "input of 6",
+        ),
+        (
+            lambda: nn.Sequential(unit(3, 8), Stage(True), Stage(True), *head(8)),
+            ("1.first", "1.second", "2.first", "2.second"),
+            "input of 6",
+        ),
+        (
+            lambda: nn.Sequential(unit(3, 8), Gated(False), Gated(False), *head(8)),
             ("1", "2"),
             "input of 6",
         ),
