@@ -110,9 +110,9 @@ class Scorer:
         samples = check_integer("samples", samples, MIN_SAMPLES)
         if samples > MAX_SAMPLES:
             raise InputError(f"samples must be at most {MAX_SAMPLES:,}, not {samples:,}.")
-        if not isinstance(gain, Real) or not 0 < gain < math.inf:
+        if not _is_number(gain) or not 0 < gain < math.inf:
             raise InputError(f"gain must be a positive number, not {gain!r}.")
-        if not isinstance(reference_alpha, Real) or not 0 < reference_alpha <= 1:
+        if not _is_number(reference_alpha) or not 0 < reference_alpha <= 1:
             raise InputError(f"reference_alpha must lie in (0, 1], not {reference_alpha!r}.")
         if dataset is None and check_choice("split", split, ("train", "test")) != "train":
             raise InputError("The built-in photos have no test split. Name a data set too.")
@@ -203,3 +203,7 @@ class Scorer:
         if self._screen is None or is_exhaustive:
             return Ranking(best_first(self._engine.results(archs)))
         return rescore(self._engine, self._screen.results(archs), length)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real)
