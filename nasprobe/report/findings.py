@@ -1,7 +1,7 @@
 """The measurements that a report shows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,15 +55,18 @@ class Findings:
 
 def gather(dataset: Dataset, store: Any, **run: Any) -> Findings:
     """Measure ``dataset``, whose images are square. ``run`` holds the seed, jobs and device."""
-    task = TASKS.get(dataset.name) or Task(
-        "custom", len(dataset.classes), dataset.X.shape[1], dataset.X.shape[3]
-    )
+    task = Task("custom", len(dataset.classes), dataset.X.shape[1], dataset.X.shape[3])
+    if TASKS.get(dataset.name) == replace(task, name=dataset.name):  # a folder may have any name
+        task = TASKS[dataset.name]
     scorer = Scorer(dataset=dataset, task=task, store=store, **run)
     hardness = measure(dataset, measures=("lsvc", "dimension"), **run)
-    warnings = list(hardness.warnings)
+    # Its remedies are options of that command, not of this one.
+    warnings = [text.replace("pass --", "use entangle measure --") for text in hardness.warnings]
     try:
         curve = learning_curve(dataset, repeats=CURVE_REPEATS, max_size=CURVE_SAMPLES, **run)
-        warnings += curve.warnings
+        warnings += (
+            f"Learning curve: {text}" for text in curve.warnings if text not in hardness.warnings
+        )
     except InputError as error:
         curve = None
         warnings.append(f"No learning curve: {error}")

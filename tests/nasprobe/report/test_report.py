@@ -1,7 +1,9 @@
+import base64
 import html
 import re
 import sys
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from PIL import Image
 from nasprobe.report import findings
 from nasprobe.spaces.nb201 import NasBench201
 
-AWKWARD = "<img src=x>", "=1+1 $x^$"
+AWKWARD = "<img src=x>", "=1+1 $x^$ \N{CJK UNIFIED IDEOGRAPH-732B}\x07"
 
 
 def test_a_report_on_a_folder_of_grey_images(tmp_path, run_json, monkeypatch):
@@ -20,16 +22,19 @@ def test_a_report_on_a_folder_of_grey_images(tmp_path, run_json, monkeypatch):
     monkeypatch.setattr(sys.modules["nasprobe.cli.report"], "PIXELS", 8)
     rng = np.random.default_rng(0)
     for brightness, name in enumerate(AWKWARD):
-        (tmp_path / "pictures" / name).mkdir(parents=True)
+        (tmp_path / "cifar10" / name).mkdir(parents=True)
         for number in range(20):
             pixels = rng.integers(100, size=(20 + number, 50), dtype=np.uint8) + 80 * brightness
-            Image.fromarray(pixels).save(tmp_path / "pictures" / name / f"{number}.png")
+            Image.fromarray(pixels).save(tmp_path / "cifar10" / name / f"{number}.png")
 
-    output = run_json("report", "--dataset", tmp_path / "pictures", "--out", tmp_path / "r.html")
+    monkeypatch.chdir(tmp_path)
+    output = run_json("report", "--dataset", "./cifar10", "--out", "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert AWKWARD[0] not in page
     assert html.escape(AWKWARD[0]) in page
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 4
+    heat_map = ElementTree.fromstring(base64.b64decode(re.findall(r'base64,([^"]+)', page)[0]))
+    assert AWKWARD[1][:-1] in "".join(heat_map.itertext())
     assert output["views"][0]["index"] is None
     assert output["views"][0]["entanglement"] == output["hardest_pair"]["entanglement"] == 0
 
