@@ -69,7 +69,8 @@ def build_lines(result: Result, task: Task) -> str:
         return f'import nasprobe\nmodel = nasprobe.build(\n    {result.index}, task="{task.name}")'
     return (
         "import nasprobe\n"
-        f'task = nasprobe.Task("custom", classes={task.classes},\n'
+        "task = nasprobe.Task(\n"
+        f'    "custom", classes={task.classes},\n'
         f"    resolution={task.resolution}, channels={task.channels})\n"
         f"model = nasprobe.build({result.index}, task=task)"
     )

@@ -59,7 +59,17 @@ def test_digits_are_the_default_and_their_plot_shows_samples(tmp_path):
         ["1", "8"],
         ["3", "5"],
     ]
-    assert "Nearest the boundary of 1 / 8" in (tmp_path / "digits.svg").read_text()
+    drawing = (tmp_path / "digits.svg").read_text()
+    assert all(text in drawing for text in ("Nearest the boundary", "row "))
+
+
+def test_the_plot_of_a_folder_names_its_files(tmp_path):
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(16, 8, 8))):
+        folder = tmp_path / "images" / "ab"[number % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"a long name {number:03}.png")
+    run("measure images --measures lsvc --plot images.svg")
+    assert "...ame 015.png" in (tmp_path / "images.svg").read_text()
 
 
 def test_a_pruned_table_can_be_measured(tmp_path):
