@@ -165,7 +165,9 @@ def test_a_bad_line_and_missing_data_are_named(refusal, tmp_path):
 
 
 def test_ctrl_c_stops_every_process_and_writes_nothing(tmp_path):
-    program = [sys.executable, "-c", "from nasprobe.cli import main; main()"]
+    # A suite that is run in a shell's background would pass on an ignored SIGINT.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    program = [sys.executable, "-c", f"{listen}; from nasprobe.cli import main; main()"]
     store, out = tmp_path / "s.db", tmp_path / "out.csv"
     command = [*program, "score", "--jobs", "2", "--store", store, "--out", out]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
