@@ -90,10 +90,10 @@ def paper(stock: float) -> list[list[object]]:
 
 
 def sgemm_rate() -> float:
-    """In GFLOP/s on every core, with the faster of torch's and NumPy's BLAS."""
-    square = torch.rand(2048, 2048)
-    times = [seconds_each(lambda m: m @ m, [matrix] * 5) for matrix in (square, square.numpy()) * 2]
-    return 2 * 2048**3 / min(times) / 1e9
+    """In GFLOP/s on every core: the best of 20 products each in torch's and NumPy's BLAS."""
+    square = torch.rand(3072, 3072)
+    matrices = [square] * 20 + [square.numpy()] * 20
+    return 2 * len(square) ** 3 / min(seconds_each(lambda m: m @ m, [m]) for m in matrices) / 1e9
 
 
 if __name__ == "__main__":
