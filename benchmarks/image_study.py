@@ -33,6 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--size", choices=list(SIZES), default="medium")
+    parser.add_argument("--repeats", type=int, help="networks a size; time grows in step")
     parser.add_argument("--target", type=float, help=f"by the file's name: {TARGETS}")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int)
@@ -42,7 +43,8 @@ def main() -> None:
     path = options.data if options.data.exists() else resolve_data_dir(None) / options.data
     published = next((name for name in TARGETS if name in path.name), None)
     design = replace(PAPER_DESIGNS["images"], device=options.device, **SIZES[options.size])
-    design = replace(design, target=options.target or TARGETS.get(published, design.target))
+    target = options.target or TARGETS.get(published, design.target)
+    design = replace(design, target=target, repeats=options.repeats or design.repeats)
     study = ImageStudy(design, load_dataset(path))
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch, showing_progress():
@@ -53,6 +55,7 @@ def main() -> None:
     print(f"## {path.name}: {len(result.runs) - result.resumed} new runs in {seconds:.0f} s\n")
     shown = ("target", "available", "test_size", "max_size", "repeats", "steps", "device")
     print(", ".join(f"{name} {result.settings[name]}" for name in shown))
+    print(*result.warnings, sep="\n")
     runs = pd.DataFrame(result.runs, dtype=float)
     print("\n| kept | " + " | ".join(f"+{added}" for added in design.intrinsic) + " |")
     print("|---" * (1 + len(design.intrinsic)) + "|")
