@@ -56,6 +56,12 @@ def test_a_study_equals_the_local_one(cluster, tmp_path):
     assert (tmp_path / "remote.csv").read_text() == (tmp_path / "local.csv").read_text()
 
 
+def test_many_images_are_sent_without_a_warning(cluster, recwarn):
+    options = {"method": "f_mean", "preset": "paper", "inits": 1}
+    assert Scorer(scheduler=cluster.scheduler_address, **options)(13835) == Scorer(**options)(13835)
+    assert not [each for each in recwarn if "large graph" in str(each.message)]
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.3)
     with socket.socket() as unused:

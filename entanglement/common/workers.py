@@ -27,6 +27,7 @@ Finished = Generator[tuple[Any, Any], None, None]
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
+NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
 
 _worker_job: Callable[[Any], Any]
 
@@ -149,7 +150,8 @@ def _run_in_worker(task: Any) -> Any:
 def _on_cluster(function: Callable, shared: Any, tasks: Iterator[Any], address: str) -> Finished:
     with _connect(address) as client:
         # A task rather than scattered data: the scheduler can hand it out again if workers die.
-        sent = client.submit(_unbox, _Box(shared), pure=False)
+        with import_extra("dask", "dask").config.set(NO_SIZE_WARNING):
+            sent = client.submit(_unbox, _Box(shared), pure=False)
 
         def submit(task: Any) -> Any:
             return client.submit(_run_boxed, function, sent, _Box(task), pure=False)
