@@ -10,7 +10,7 @@ from torch import nn
 from entanglement.common.files import plain
 from entanglement.data import Encoding, load_dataset
 from nasprobe.inputs.tasks import Task
-from nasprobe.picking.models import as_inputs, logits_of
+from nasprobe.picking.models import as_inputs, check_units, logits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +60,20 @@ class Choice:
     settings: dict[str, Any] = field(repr=False)
     model: nn.Module = field(repr=False)
     task: Task = field(repr=False)
+    _brightest: np.generic = field(repr=False)
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
     def predict(self, X: Any) -> np.ndarray:
         """The user's own labels, for new samples in the form that the data was given in."""
         data = load_dataset(X, like=self.encoding, need_labels=False)
+        check_units(data, self._brightest)
         return self.labels[logits_of(self.model, as_inputs(data.X, self.task)).argmax(1).numpy()]
 
     def to_dict(self) -> dict[str, Any]:
         """All but the model, in JSON's types."""
         known = {item.name: getattr(self, item.name) for item in fields(self)}
-        del known["model"], known["task"]
+        del known["model"], known["task"], known["_brightest"]
         shown = {
             "input_shape": self.task.input_shape,
             "finalists": self.finalists.to_dict("records"),

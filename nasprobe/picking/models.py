@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.data.limits import choose_rows
 from nasprobe.inputs.tasks import Task
@@ -63,6 +64,16 @@ def as_inputs(X: np.ndarray, task: Task) -> Tensor:
     if task.form == "series":
         return samples[..., 0].mT if X.shape[1] > X.shape[2] else samples[..., 0]
     return samples.permute(0, 3, 1, 2) if task.form == "images" else samples
+
+
+def check_units(new: Dataset, brightest: np.generic) -> None:
+    """Pixels of 0 to 1 would all look black to a model of bytes, and the reverse all white."""
+    one_is_bytes = (new.X.dtype == np.uint8) != (brightest.dtype == np.uint8)
+    if new.is_images and one_is_bytes and (new.X.max() <= 1) != (brightest <= 1):
+        raise InputError(
+            "Of these images and the training images, one set is bytes from 0 to 255, and the "
+            "other floats of at most 1. Give both in the same units."
+        )
 
 
 def as_floats(X: Tensor) -> Tensor:

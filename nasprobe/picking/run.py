@@ -115,6 +115,7 @@ class Run:
             interrupted=interrupted,
             settings=settings,
             task=self.task,
+            _brightest=data.X.max(),
         )
         warnings = [*data.warnings, *split.warnings, *self.evidence.warnings]
         if self.evidence.is_at_chance and advice.learnt_nothing(choice):

@@ -9,6 +9,7 @@ from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.data.labels import name_list
 from entanglement.samples.curves import stratified_order
+from nasprobe.picking.models import check_units
 
 TEST_SHARE, MAX_TEST = 0.2, 5000
 VALIDATION_SHARE, MAX_VALIDATION = 0.15, 1500
@@ -60,18 +61,8 @@ def split_data(data: Dataset, test: Dataset | None, seed: int) -> Split:
     return Split(train, validation, test, len(np.unique(test_groups)), tuple(warnings))
 
 
-def _check_units(new: np.ndarray, known: np.ndarray) -> None:
-    """Pixels of 0 to 1 would all look black to a model of bytes, and the reverse all white."""
-    are_bytes = [each.dtype == np.uint8 for each in (new, known)]
-    if are_bytes[0] != are_bytes[1] and (new.max() <= 1) != (known.max() <= 1):
-        raise InputError(
-            "Of the training and the test images, one set is bytes from 0 to 255, and the other "
-            "floats of at most 1. Give both in the same units."
-        )
-
-
 def _joined(data: Dataset, test: Dataset) -> Dataset:
-    _check_units(test.X, data.X)
+    check_units(test, data.X.max())
     X = np.concatenate([data.X, test.X])
     return Dataset(data.name, X, np.zeros(len(X), np.int64), data.classes, data.labels)
 

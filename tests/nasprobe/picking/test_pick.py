@@ -128,6 +128,8 @@ def test_a_users_own_space_on_two_processes(tmp_path):
     )
     assert sorted(space.choices(arch)["width"] for arch in choice.finalists.arch) == [2, 4]
     assert choice.test_accuracy == 1
+    with pytest.raises(InputError, match="same units"):
+        choice.predict(X / 255)
     assert "weights.pt" in choice.warnings[-1]
     assert torch.load(tmp_path / "weights.pt").keys() == choice.model.state_dict().keys()
 
