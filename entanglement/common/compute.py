@@ -27,7 +27,7 @@ def resolve_device(name: str | torch.device) -> torch.device:
             f"{torch.cuda.device_count()} CUDA device(s). Use cpu, or a CUDA build of torch "
             "on a machine with that card."
         )
-    return device
+    return device if device.type == "cuda" else torch.device("cpu")  # not "cpu:0"
 
 
 @contextmanager

@@ -1,18 +1,18 @@
 """Reading sources that give one sample or batch at a time: torch data, and any iterable."""
 
 import copy
-import itertools
-import random
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from entanglement.common.console import progress
 from entanglement.common.errors import InputError
+from entanglement.common.randomness import own_random_state
 from entanglement.data.arrays import as_array, channels_last, from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.images import pixels, resized, stack_samples
@@ -30,11 +30,9 @@ def read_stream(
 ) -> Dataset:
     """Read a seeded random ``limit`` of an indexed source, or the first ``limit`` of any other."""
     samples, labels = [], []
+    items = source if y is None else _with_labels(source, as_array("y", y))
     with seeded_source(source, seed):
-        if y is None:
-            pairs, count = _pairs(source, limit, seed)
-        else:
-            pairs, count = _with_labels(source, as_array("y", y), limit, seed)
+        pairs, count = pairs_of(items, limit, seed, _pair, _unbatched)
         for sample, label in progress(pairs, "Samples", count):
             samples.append(_sample(sample, size))
             check_size(NAME, (count or len(samples), *samples[-1].shape), "Pass limit=N.")
@@ -51,26 +49,41 @@ def _is_torch(source: Any, kind: str) -> bool:
     return module is not None and isinstance(source, getattr(module, kind))
 
 
-def _pairs(source: Any, limit: int | None, seed: int) -> tuple[Iterable[Pair], int | None]:
-    """Samples with their labels, and how many there will be if that is known."""
-    if _is_torch(source, "DataLoader"):
-        return itertools.islice(_unbatched(source), limit), _loader_count(source, limit)
-    is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
-    if is_indexed and not _is_torch(source, "IterableDataset"):
-        rows = choose_rows(len(source), limit, seed).tolist()
-        return (_pair(source[row]) for row in rows), len(rows)
-    return itertools.islice(map(_pair, source), limit), None
+def is_indexed(source: Any) -> bool:
+    has_rows = hasattr(source, "__getitem__") and isinstance(source, Sized)
+    return has_rows and not _is_torch(source, "IterableDataset")
 
 
-def _with_labels(
-    source: Any, y: np.ndarray, limit: int | None, seed: int
+def pairs_of(
+    source: Any,
+    limit: int | None,
+    seed: int,
+    split: Callable[[Any], Pair],
+    unbatch: Callable[[Any], Iterable[Pair]],
 ) -> tuple[Iterable[Pair], int | None]:
+    """Samples with their labels, and how many there will be if that is known.
+
+    ``split`` reads one item, and ``unbatch`` one batch of a loader.
+    """
+    if _is_torch(source, "DataLoader"):
+        loader = copy.copy(source)
+        loader._iterator = None  # the caller's persistent workers may be in mid-epoch
+        is_batched = loader.batch_sampler is not None
+        pairs = chain.from_iterable(map(unbatch, loader)) if is_batched else map(split, loader)
+        return islice(pairs, limit), _loader_count(loader, limit)
+    if is_indexed(source):
+        rows = choose_rows(len(source), limit, seed).tolist()
+        return (split(source[row]) for row in rows), len(rows)
+    return islice(map(split, source), limit), None
+
+
+def _with_labels(source: Any, y: np.ndarray) -> list[Pair]:
     if not isinstance(source, Sequence) or y.shape[:1] != (len(source),):
         raise InputError(
             "y goes with an array or a list, and has one label per sample. "
             "A torch Dataset, a DataLoader or a generator must give (sample, label) pairs."
         )
-    return _pairs(list(zip(source, y, strict=True)), limit, seed)
+    return list(zip(source, y, strict=True))
 
 
 def _loader_count(loader: Any, limit: int | None) -> int | None:
@@ -79,21 +92,9 @@ def _loader_count(loader: Any, limit: int | None) -> int | None:
     return min(len(loader.sampler), limit or sys.maxsize)
 
 
-def restarted(loader: Any) -> Any:
-    """A copy that starts its own workers: the caller's persistent ones may be in mid-epoch."""
-    loader = copy.copy(loader)
-    loader._iterator = None
-    return loader
-
-
-def _unbatched(loader: Any) -> Iterator[Pair]:
-    for samples, labels in map(_pair, restarted(loader)):
-        if loader.batch_sampler is None:
-            yield samples, labels
-        else:
-            yield from zip(
-                samples, [None] * len(samples) if labels is None else labels, strict=True
-            )
+def _unbatched(batch: Any) -> Iterable[Pair]:
+    samples, labels = _pair(batch)
+    return zip(samples, [None] * len(samples) if labels is None else labels, strict=True)
 
 
 def _pair(item: Any) -> Pair:
@@ -132,20 +133,8 @@ def _with_class_names(data: Dataset, source: Any) -> Dataset:
     return replace(data, classes=classes) if len(set(classes)) == len(classes) else data
 
 
-@contextmanager
-def seeded_source(source: Any, seed: int) -> Iterator[None]:
+def seeded_source(source: Any, seed: int) -> AbstractContextManager:
     """Seed whatever shuffling and augmentation draw from, and put it all back afterwards."""
-    with ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            batched = getattr(getattr(source, "batch_sampler", None), "sampler", None)
-            owners = (source, getattr(source, "sampler", None), batched)
-            own = [getattr(owner, "generator", None) for owner in owners]
-            for generator in (torch.default_generator, *own):
-                if isinstance(generator, torch.Generator):
-                    restore.callback(generator.set_state, generator.get_state())
-                    generator.manual_seed(seed)
-        yield
+    batched = getattr(getattr(source, "batch_sampler", None), "sampler", None)
+    owners = source, getattr(source, "sampler", None), batched
+    return own_random_state(seed, generators=[getattr(each, "generator", None) for each in owners])

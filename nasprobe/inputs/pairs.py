@@ -1,38 +1,23 @@
 """Taking ``(input, target)`` pairs from data in memory, whatever form each of the two has."""
 
 import copy
-import itertools
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset
 
 from entanglement.common.errors import InputError
-from entanglement.data.limits import choose_rows
-from entanglement.data.streams import LABEL_KEYS, SAMPLE_KEYS, restarted, seeded_source
+from entanglement.data.streams import LABEL_KEYS, SAMPLE_KEYS, Pair, pairs_of, seeded_source
 from nasprobe.inputs.batches import Batch, count, map_leaves, take, tensors_in
-
-Pair = tuple[Any, Any]
 
 
 def read_pairs(source: Any, limit: int, seed: int) -> list[Pair]:
     """A seeded choice from an indexed source, or the first of a loader or any other iterable."""
     with seeded_source(source, seed):
-        if isinstance(source, DataLoader):
-            pairs = _unbatched(source)
-        elif is_indexed(source):
-            pairs = (split(source[row]) for row in choose_rows(len(source), limit, seed).tolist())
-        else:
-            pairs = map(split, source)
-        return [map_leaves(_owned, pair) for pair in itertools.islice(pairs, limit)]
-
-
-def is_indexed(source: Any) -> bool:
-    has_rows = hasattr(source, "__getitem__") and isinstance(source, Sized)
-    return has_rows and not isinstance(source, IterableDataset)
+        pairs, _ = pairs_of(source, limit, seed, split, _unbatched)
+        return [map_leaves(_owned, pair) for pair in pairs]
 
 
 def split(item: Any, axes: int = 0) -> Pair:
@@ -86,19 +71,14 @@ def collated(inputs: list[Any]) -> Batch:
         ) from error
 
 
-def _unbatched(loader: DataLoader) -> Iterator[Pair]:
-    for item in restarted(loader):
-        if loader.batch_sampler is None:
-            yield split(item)
-            continue
-        inputs, targets = split(item, axes=1)
-        if not list(tensors_in(inputs)) or _is_listed(inputs):
-            rows = list(inputs)  # collated into a list, as pictures of mixed sizes are
-        else:
-            rows = [take(inputs, row) for row in range(count(inputs))]
-        has_rows = isinstance(targets, Tensor | np.ndarray | list | tuple)
-        has_rows = has_rows and len(targets) == len(rows)
-        yield from zip(rows, targets if has_rows else itertools.repeat(None), strict=False)
+def _unbatched(batch: Any) -> Iterator[Pair]:
+    inputs, targets = split(batch, axes=1)
+    if not list(tensors_in(inputs)) or _is_listed(inputs):
+        rows = list(inputs)  # collated into a list, as pictures of mixed sizes are
+    else:
+        rows = [take(inputs, row) for row in range(count(inputs))]
+    has_rows = isinstance(targets, Tensor | np.ndarray | list | tuple) and len(targets) == len(rows)
+    return zip(rows, targets if has_rows else [None] * len(rows), strict=True)
 
 
 def _owned(leaf: Any) -> Any:

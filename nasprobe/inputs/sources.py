@@ -14,8 +14,9 @@ from entanglement.data import Dataset, load_dataset
 from entanglement.data.limits import choose_rows
 from entanglement.data.photos import photo_crops
 from entanglement.data.splits import distinct_rows
+from entanglement.data.streams import is_indexed
 from nasprobe.inputs.batches import Batch, count, leading, map_samples, take, tensors_in
-from nasprobe.inputs.pairs import as_batch, collated, is_indexed, read_pairs, split
+from nasprobe.inputs.pairs import as_batch, collated, read_pairs, split
 from nasprobe.inputs.samples import MIN_SAMPLES, Samples, vocabulary_of
 from nasprobe.inputs.tasks import Shape, Task, get_task, resized
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 
 from entanglement.common.compute import cudnn_settings, resolve_device
-from nasprobe.networks.weights import own_random_state
+from entanglement.common.randomness import own_random_state
 from nasprobe.protocol import Protocol
 
 

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from entanglement.common.compute import resolve_device, torch_threads
+from entanglement.common.randomness import own_random_state
 from nasprobe.inputs.batches import copied_to, take
 from nasprobe.inputs.tasks import Task
 from nasprobe.networks.copying import private_copy
 from nasprobe.networks.isolation import isolated
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.network import call
-from nasprobe.networks.weights import own_random_state
 from nasprobe.protocol import Protocol
 
 WARM_UP_RUNS = 2

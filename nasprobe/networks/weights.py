@@ -7,14 +7,8 @@ scores independent of order, and takes much of the noise out of their difference
 import functools
 import hashlib
 import math
-import os
-import random
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,29 +25,6 @@ def generator(*key: object) -> torch.Generator:
 
 def _number_of(key: tuple) -> int:
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest(), "little")
-
-
-@contextmanager
-def own_random_state(seed: int = 0, device: str = "cpu") -> Iterator[None]:
-    """For code that draws from the global generators: seed them, then give the caller's back."""
-    # Unless it is told which, fork_rng starts every card.
-    cards = [] if device == "cpu" else [torch.device(device)]
-    with _global_generator_lock(os.getpid()), torch.random.fork_rng(cards):
-        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)  # noqa: NPY002
-
-
-@functools.cache
-def _global_generator_lock(process: int) -> AbstractContextManager:
-    """Threads take turns. A forked process gets a new lock, since it may inherit one held."""
-    return threading.RLock()
 
 
 def kaiming_uniform(shape: Shape, gain: float, seed: int, number: int, place: str) -> Tensor:

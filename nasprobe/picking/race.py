@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from entanglement.common.files import atomic_path
+from entanglement.common.randomness import own_random_state
 from entanglement.common.workers import run_tasks
 from nasprobe.inputs.tasks import Task
-from nasprobe.networks.weights import own_random_state
 from nasprobe.picking.augmenting import Augmentation, safe_augmentation
 from nasprobe.picking.candidates import PARENTS, Candidate, Pool
 from nasprobe.picking.clock import Timer, ticking

@@ -12,11 +12,11 @@ from typing import Any
 from torch import nn
 
 from entanglement.common.errors import InputError
+from entanglement.common.randomness import own_random_state
 from nasprobe.inputs.tasks import Task, resized
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import Probe
 from nasprobe.networks.size import count_size
-from nasprobe.networks.weights import own_random_state
 from nasprobe.protocol import Protocol
 
 

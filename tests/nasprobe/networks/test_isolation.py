@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from entanglement.common.compute import cudnn_settings
+from nasprobe import Scorer
 from nasprobe.networks.isolation import exact_convolutions
 
 
@@ -22,3 +23,8 @@ def test_a_torch_before_2_9_has_only_the_older_flag(monkeypatch):
     with exact_convolutions():
         assert vars(older) == {"allow_tf32": False}
     assert older.allow_tf32
+
+
+def test_a_numbered_cpu_is_the_cpu(screen):
+    model = torch.nn.Conv2d(3, 4, 3)
+    assert Scorer(method="screen", device="cpu:0")(model) == screen(model)
