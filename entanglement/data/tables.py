@@ -12,7 +12,7 @@ import pandas as pd
 
 from entanglement.common.errors import InputError
 from entanglement.data.arrays import as_array, from_arrays
-from entanglement.data.cells import BLANKS, NUMBER, clean, spelling
+from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS, clean, spelling
 from entanglement.data.columns import examine, features
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import DROPPED, IDENTIFIER, Column, Encoding
@@ -23,7 +23,7 @@ from entanglement.data.request import Request
 from entanglement.data.table import Table, read_table
 
 USUAL_LABELS = ("label", "labels", "class", "target")
-UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
 def from_file(path: Path, request: Request) -> Dataset:
@@ -216,8 +216,11 @@ def _labels(table: Table, column: int) -> np.ndarray:
 
 
 def _typed_labels(cells: Sequence[str]) -> np.ndarray:
-    """Numbers, unless that would lose something, as it would with 007, or 1.1 beside 1.10."""
+    """Numbers, unless that would lose something, as with 007, or 1.1 beside 1.10."""
     spellings = set(cells)
+    marked = {cell for cell in spellings if "," in cell or "." in cell}
+    if marked and marked != spellings and all(map(THOUSANDS.fullmatch, marked)):
+        return np.array(cells)  # beside 10 and 500, the label 10,000 is no decimal
     if all(NUMBER.fullmatch(cell) and not re.match(r"0\d|\d{16}", cell) for cell in spellings):
         values = np.array([cell.replace(",", ".") for cell in cells], dtype=np.float64)
         if (values % 1 == 0).all() and (np.abs(values) < 2**53).all():
