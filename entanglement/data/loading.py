@@ -18,6 +18,7 @@ from entanglement.data.arrays import as_array, from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
 from entanglement.data.folders import holds_parquet, read_folder
+from entanglement.data.labels import class_list
 from entanglement.data.locations import resolve_data_dir
 from entanglement.data.named import load_named
 from entanglement.data.numpy_files import count_copies, read_npy, read_npz
@@ -42,7 +43,7 @@ def load_dataset(
     seed: int = 0,
     drop: str | Iterable[str | int] | None = (),
     embed: str | os.PathLike | None = None,
-    classes: Iterable[object] | None = None,
+    classes: Any = None,
     per_class: int | None = None,
     like: Dataset | Encoding | None = None,
     device: Any = "cpu",
@@ -66,7 +67,7 @@ def load_dataset(
         seed: Fixes that choice, and a torch source's own shuffling and augmentation.
         drop: Columns of a table to leave out, by name or number.
         embed: Replace images or text by their embeddings from this Hugging Face model.
-        classes: Keep these classes alone. Nothing else is embedded.
+        classes: Keep this class, or these classes, alone. Nothing else is embedded.
         per_class: Keep a seeded choice of at most this many samples of each class.
         like: Read the source as this data set was read: the same columns, categories, image size
             and model.
@@ -99,7 +100,7 @@ def load_dataset(
         data = _from_path(user_path(source), request)
     else:
         data = _from_memory(source, request)
-    return prepared(data, request, classes, per_class, device)
+    return prepared(data, request, class_list(classes), per_class, device)
 
 
 def _name_in(source: Any) -> str | None:

@@ -1,6 +1,5 @@
 """What happens to a data set once it is read: choosing rows, resizing and embedding."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +14,7 @@ from entanglement.data.request import Request
 
 
 def prepared(
-    data: Dataset,
-    request: Request,
-    classes: Iterable[object] | None,
-    per_class: int | None,
-    device: Any,
+    data: Dataset, request: Request, classes: list[Any] | None, per_class: int | None, device: Any
 ) -> Dataset:
     if request.drop and not request.like and DROPPED not in data.columns.values():
         raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
@@ -50,7 +45,7 @@ def shrunk(data: Dataset, request: Request) -> Dataset:
 
 
 def _chosen_rows(
-    data: Dataset, classes: Iterable[object] | None, per_class: int | None, seed: int
+    data: Dataset, classes: list[Any] | None, per_class: int | None, seed: int
 ) -> np.ndarray:
     limit = None if per_class is None else check_integer("per_class", per_class, 1)
     codes = range(len(data.classes)) if classes is None else set(map(data.class_index, classes))

@@ -198,3 +198,9 @@ def test_options_on_a_loaded_set_are_not_ignored():
     assert load_dataset(data, image_size=4).X.shape == (12, 4, 4, 3)
     with pytest.raises(InputError, match="Leave out y"):
         load_dataset(data, 1 - CODES)
+
+
+@pytest.mark.parametrize(("classes", "kept"), [("12", [12]), (12, [12]), ([], [1, 2, 12])])
+def test_classes_may_be_one_name_or_none(classes, kept):
+    data = load_dataset(np.eye(3), [1, 2, 12], classes=classes)
+    assert data.labels[data.y].tolist() == kept
