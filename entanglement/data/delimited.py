@@ -92,10 +92,10 @@ class Delimited:
             if cells:
                 self._lines[record] = line
                 totals += [record] * (next(filter(None, cells)).strip(": ").casefold() in TOTALS)
-        if len(self._lines) > 1 and totals == [max(self._lines)]:
-            self.warnings.append(
-                f"{self.name}: skipped the totals on line {self._lines.pop(*totals)}."
-            )
+        has_totals = len(self._lines) > 1 and totals == [max(self._lines)]
+        self.totals_line = self._lines.pop(*totals) if has_totals else None
+        if has_totals:
+            self.warnings.append(f"{self.name}: skipped the totals on line {self.totals_line}.")
 
     def _rows(self) -> Iterator[Row]:
         """Each record, without the empty cells at its end."""

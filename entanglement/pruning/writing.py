@@ -2,17 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from entanglement.common.files import write_csv
 from entanglement.common.paths import printable, user_path
 from entanglement.data import Dataset
+from entanglement.data.table import Table
 from entanglement.pruning.records import Pruning
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 TEXT_TABLES = (".csv", ".tsv")
 SUFFIXES = (".npz", *TEXT_TABLES, ".parquet", ".txt")
@@ -39,7 +38,7 @@ def write_subset(path: Path, source: Any, subset: Dataset, rows: np.ndarray) -> 
     """Write a table's own rows, or a list of files or of row numbers."""
     suffix, labels = path.suffix.lower(), subset.labels[subset.y]
     if subset.table and suffix in TEXT_TABLES and suffix == _suffix(source):
-        _copy_lines(user_path(source), path, subset.table.lines, subset.source_rows)
+        _copy_lines(user_path(source), path, subset.table, subset.source_rows)
     elif (table := subset.table_rows()) is not None:
         table = table if subset.encoding.label else table.assign(label=labels)
         _write_table(path, table)
@@ -56,15 +55,16 @@ def _suffix(source: Any) -> str:
     return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
 
 
-def _copy_lines(source: Path, path: Path, starts: list[int], rows: np.ndarray) -> None:
-    """Copy the header and ``rows`` byte for byte. ``starts`` has each row's first line, from 1."""
+def _copy_lines(source: Path, path: Path, table: Table, rows: np.ndarray) -> None:
+    """Copy the header and ``rows`` byte for byte."""
     lines = source.read_bytes().splitlines(keepends=True)
-    edges = [*(start - 1 for start in starts), len(lines)]
+    end = (table.file and table.file.totals_line) or len(lines) + 1
+    edges = [line - 1 for line in (*table.lines, end)]
     kept = (line for row in rows for line in lines[edges[row] : edges[row + 1]])
     path.write_bytes(b"".join([*lines[: edges[0]], *kept]))
 
 
-def _write_table(path: Path, table: "pd.DataFrame") -> None:
+def _write_table(path: Path, table: pd.DataFrame) -> None:
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     names = table.columns.astype(str)
     table.columns = names.where(~names.duplicated(), [f"{a}.{n}" for n, a in enumerate(names)])

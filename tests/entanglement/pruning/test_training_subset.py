@@ -93,6 +93,13 @@ def test_a_text_table_keeps_its_rows_byte_for_byte(name, header, line):
     assert Path(f"new-{name}").read_bytes().decode() == header + "".join(lines[row] for row in kept)
 
 
+def test_the_totals_of_the_whole_table_are_not_copied_with_its_last_row():
+    rows = "label,x\n" + "".join(f"{row % 2},{row}.5\n" for row in range(20))
+    Path("a.csv").write_text(rows + "Total,200\n")
+    prune("a.csv", goal="train", keep=1, out="b.csv")
+    assert Path("b.csv").read_text() == rows
+
+
 @pytest.mark.parametrize(("name", "read"), [("a.parquet", pd.read_parquet), ("a.csv", pd.read_csv)])
 def test_a_frame_keeps_its_columns_and_gains_the_labels(name, read):
     X, y = two_blobs()
