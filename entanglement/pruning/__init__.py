@@ -18,7 +18,6 @@ from entanglement.common.files import atomic_path, check_output, checked_output,
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
-from entanglement.data.labels import class_list
 from entanglement.measures.separation.sampling import FOLDS
 from entanglement.measuring.plan import named_pairs
 from entanglement.pruning.boundary import clear_boundary, mean_change
@@ -92,8 +91,8 @@ def prune(
     reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
     reading |= {"drop": drop, "embed": embed}
     classes = list(classes) if isinstance(classes, Iterator) else classes
-    names = class_list(classes)
-    dataset = load_dataset(X, y, classes=names, data_dir=data_dir, device=device, **reading)
+    running: dict[str, Any] = {"seed": seed, "device": device}
+    dataset = load_dataset(X, y, classes=classes, data_dir=data_dir, **reading, **running)
     pairs, rows = named_pairs(dataset, classes), input_rows(X, dataset)
     if out:
         check_output(out, suffixes_for(X, dataset))
@@ -105,14 +104,9 @@ def prune(
             found = inspect(dataset, seed, jobs)
             choice = training_subset(dataset, found, keep, seed)
         else:
-            running: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
+            spread = noise if refill else None
             choice = clear_boundary(
-                dataset,
-                pairs,
-                keep=keep,
-                noise=noise if refill else None,
-                per_class=per_class,
-                **running,
+                dataset, pairs, keep=keep, noise=spread, per_class=per_class, jobs=jobs, **running
             )
             found = inspect(dataset, seed, jobs) if fits(dataset) else None
 

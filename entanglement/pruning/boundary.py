@@ -11,8 +11,8 @@ import torch
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.data.labels import name_list
-from entanglement.data.splits import equal_row_groups
 from entanglement.measures.boundary.network import SCHEDULE
+from entanglement.measures.copies import copy_groups
 from entanglement.measures.separation.sampling import FOLDS
 from entanglement.measuring.plan import Codes, plan_pairs
 from entanglement.pruning.comparison import Version, pair_errors
@@ -42,7 +42,7 @@ def clear_boundary(
             f"{MAX_VALUES:,}. Use --classes, a smaller --image-size, or a part of the data."
         )
     plan = plan_pairs(dataset, pairs, per_class, seed)
-    groups = equal_row_groups(dataset.X)
+    groups = copy_groups(dataset.X)
     codes = pd.factorize(dataset.y)[0]  # in order of appearance, so that names sway nothing
 
     def without(kept: np.ndarray) -> tuple[Version, np.ndarray]:

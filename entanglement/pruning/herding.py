@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from entanglement.auditing.inspection import METHOD, Inspection
 from entanglement.auditing.neighbours import cells
 from entanglement.data import Dataset
+from entanglement.measures.separation.sampling import first_of_group
 from entanglement.pruning.records import Choice
 from entanglement.pruning.selection import quota
 
@@ -25,9 +26,7 @@ def training_subset(dataset: Dataset, found: Inspection, keep: float, seed: int)
     for code in np.unique(y):
         rows = np.flatnonzero(y == code)
         count = quota(keep, len(rows))
-        repeats = np.ones(len(rows), dtype=bool)
-        repeats[np.unique(found.groups[rows], return_index=True)[1]] = False
-        doubtful = doubts.doubtful[rows]
+        repeats, doubtful = ~first_of_group(found.groups[rows]), doubts.doubtful[rows]
         spare = max(0, int((~repeats & ~doubtful).sum()) - count)
         best_first = rows[np.lexsort((doubts.doubt[rows], repeats, doubtful))]
         pool = best_first[: count + spare]

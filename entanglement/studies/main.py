@@ -63,8 +63,8 @@ def study(
     design = PAPER_DESIGNS[kind]
     if check_choice("grid", grid, ("paper", "small")) == "small":
         design = design.thinned()
-    given: dict[str, Any] = {"levels": _axis("levels", levels, float)}
-    given |= {
+    given: dict[str, Any] = {
+        "levels": _axis("levels", levels, float),
         "intrinsic": _axis("intrinsic", intrinsic),
         "extrinsic": _axis("extrinsic", extrinsic),
     }
@@ -74,7 +74,7 @@ def study(
     if kind != "images":
         return run_study(SyntheticStudy(design), path, jobs=jobs, scheduler=scheduler)
     reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
-    dataset = load_dataset(data, data_dir=data_dir, **reading)
+    dataset = load_dataset(data, data_dir=data_dir, seed=seed, **reading)
     result = run_study(ImageStudy(design, dataset, classes), path, jobs=jobs, scheduler=scheduler)
     return replace(result, settings=result.settings | {"data": dataset.name, **reading})
 

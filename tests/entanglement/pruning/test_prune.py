@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from entanglement import InputError, prune
+from entanglement.data import load_dataset
 from entanglement.pruning.selection import lowest_per_class, refilled
 
 
@@ -55,6 +56,17 @@ def test_keeping_everything_changes_nothing():
 def test_copies_do_not_leak_into_the_comparison():
     result = prune(*overlapping((100, 100), features=300, shift=0), keep=0.3, jobs=1)
     assert result.after_random > 0.3
+
+
+def test_copies_that_differ_by_rounding_are_held_out_together():
+    X, y = overlapping((30, 30), features=100, shift=0)
+    assert prune(np.r_[X, X.astype(np.float32)], np.r_[y, y], jobs=1).before > 0.3
+
+
+def test_a_shuffling_loader_is_read_in_the_order_of_the_seed():
+    loader = torch.utils.data.DataLoader(list(zip(*overlapping((9, 9)), strict=True)), 4, True)
+    result = prune(loader, goal="train", seed=1, jobs=1)
+    np.testing.assert_array_equal(result.X, load_dataset(loader, seed=1).X[result.source_rows])
 
 
 def test_jobs_label_names_and_grad_mode_change_nothing():
