@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import torch
@@ -135,7 +136,8 @@ def _points(
     work = {(size, group): len(group) * (learner.steps(size) or size) for size, group in fits}
     scores = {}
     bar = progress_bar("Learning curve", sum(work.values()), bar_format="{l_bar}{bar}| {remaining}")
-    with bar, threadpool_limits(1):
+    # Fits that overlap in threads would put back each other's warning filters.
+    with bar, threadpool_limits(1), catch_warnings():
         for fit, found in run_tasks(_score, (learner, splits), fits, jobs, differentiates=True):
             if found.failure and fit[0] >= sizes[-MIN_SIZES:][0]:
                 raise InputError(

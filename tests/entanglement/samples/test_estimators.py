@@ -1,5 +1,6 @@
 import json
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -75,6 +76,14 @@ def test_the_seed_fixes_a_random_estimator_and_the_caller_is_untouched():
     assert (repr(np.random.get_bit_generator().state), warnings.filters) == before
     assert model.random_state is None
     assert not hasattr(model, "classes_")
+
+
+def test_fits_that_overlap_in_threads_leave_the_warning_filters(monkeypatch):
+    monkeypatch.setattr("entanglement.common.workers._forks_lose_autograd", lambda: True)
+    slow = FunctionTransformer(lambda X: time.sleep(0.01) or X)
+    before = list(warnings.filters)
+    run(*blobs(), model=make_pipeline(slow, GaussianNB()), jobs=4)
+    assert warnings.filters == before
 
 
 def test_sizes_too_small_for_the_estimator_are_left_out():
