@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from entanglement.common.errors import InputError
-
 Samples = tuple[np.ndarray, np.ndarray]
 
 
@@ -48,10 +46,6 @@ def add_image_dimensions(
     A value is one channel of one pixel. The sums are not clipped, so none is lost on white.
     """
     flat = images.reshape(len(images), -1).copy()
-    if dimensions > flat.shape[1]:
-        raise InputError(
-            f"Can't add {dimensions} dimensions to images of {flat.shape[1]} values. Add fewer."
-        )
     chosen = generator.permutation(flat.shape[1])[:dimensions]
     flat[:, chosen] += generator.random((len(flat), dimensions), dtype=np.float32)
     return flat.reshape(images.shape)

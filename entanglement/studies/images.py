@@ -11,6 +11,7 @@ import torch
 from entanglement.common.compute import resolve_device, torch_threads
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.labels import name_list
 from entanglement.data.splits import distinct_rows
 from entanglement.measures.boundary.proximity import log_gradient_norms
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
@@ -112,10 +113,9 @@ def _two_classes(dataset: Dataset, names: Sequence[str] | None) -> list[int]:
         return [0, 1]
     codes = sorted({dataset.class_index(name) for name in names or ()})
     if len(codes) != 2:
-        shown = ", ".join(dataset.classes[:20]) + (", ..." if len(dataset.classes) > 20 else "")
         raise InputError(
             f"The study needs two different classes of {dataset.name}. "
-            f"Name them with --classes, from: {shown}."
+            f"Name them with --classes, from: {name_list(dataset.classes)}."
         )
     return codes
 

@@ -3,7 +3,6 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.linear_model import LogisticRegression
 
-from entanglement import InputError
 from entanglement.studies.generators import add_image_dimensions, embed, spirals, steps
 
 
@@ -51,8 +50,3 @@ def test_added_image_dimensions_span_exactly_that_many(generator, dimensions):
     change = (add_image_dimensions(images, dimensions, generator) - images).reshape(100, -1)
     assert np.linalg.matrix_rank(change) == change.any(axis=0).sum() == dimensions
     assert (images == 1).all()
-
-
-def test_more_dimensions_than_values_are_refused(generator):
-    with pytest.raises(InputError, match="49 dimensions to images of 48"):
-        add_image_dimensions(np.ones((2, 4, 4, 3)), 49, generator)

@@ -1,8 +1,8 @@
 import json
 import math
+import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -62,11 +62,6 @@ def test_censored_runs_are_empty_and_counted(finished):
     assert result.censored == 4
 
 
-def test_two_jobs_write_the_same_file(finished, tmp_path):
-    run(tmp_path / "runs.csv", jobs=2)
-    assert (tmp_path / "runs.csv").read_bytes() == finished[0].read_bytes()
-
-
 @pytest.mark.parametrize("forks_work", [True, False])
 def test_two_jobs_beside_a_gpu_write_the_same_file(finished, tmp_path, monkeypatch, forks_work):
     parent, grad = os.getpid(), torch.autograd.grad
@@ -115,13 +110,15 @@ def test_a_study_interrupted_under_the_first_release_ends_as_it_did_there(tmp_pa
 
 def test_a_killed_study_ends_as_an_uninterrupted_one(finished, tmp_path):
     path = tmp_path / "runs.csv"
-    options = "--levels 1,2 --intrinsic 1,2 --extrinsic 2,3 --target 0.85 --max-size 64"
-    command = f"study spiral {options} --repeats 2 --steps 25 --jobs 2 --out".split()
-    program = [sys.executable, "-c", "from entanglement.cli import main; main()"]
-    with subprocess.Popen([*program, *command, path], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and (not path.exists() or path.read_text().count("\n") < 2):
-            time.sleep(0.002)
-        process.kill()
+    can_fork = sys.platform == "linux" and not torch.cuda.device_count()
+    process = multiprocessing.get_context("fork" if can_fork else "spawn").Process(
+        target=run_study, args=(SyntheticStudy(TINY), path), kwargs={"jobs": 2}
+    )
+    process.start()
+    while process.is_alive() and (not path.exists() or path.read_text().count("\n") < 2):
+        time.sleep(0.002)
+    process.kill()
+    process.join()
     assert run(path).resumed >= 1
     assert path.read_bytes() == finished[0].read_bytes()
 
@@ -206,6 +203,11 @@ def bright_or_dark(monkeypatch):
 
 
 IMAGES = replace(PAPER_DESIGNS["images"], levels=(0.5, 1.0), intrinsic=(0, 3), repeats=1, steps=25)
+
+
+def test_more_dimensions_than_values_are_refused(bright_or_dark):
+    with pytest.raises(InputError, match="17 dimensions to images of 16"):
+        ImageStudy(replace(IMAGES, intrinsic=(17,)), load_dataset(*bright_or_dark))
 
 
 def test_no_test_image_or_copy_of_one_is_trained_on(bright_or_dark):
