@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, encoding_options, source_options
+from entanglement.cli.data_options import chosen_data, classes_option, data_options
 from entanglement.common.commands import FILE, common_options, emit
 from entanglement.common.console import format_table, number, paragraph
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@source_options
-@encoding_options
+@data_options
+@classes_option
 @click.option("--against", metavar="TEST", help="Find the samples shared with this test set.")
 @click.option("--top", type=click.IntRange(1), default=10, help="Doubtful labels to show.")
 @click.option("--out", type=FILE, help="Write a line for every sample to this .csv file.")

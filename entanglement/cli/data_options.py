@@ -1,4 +1,4 @@
-"""The options by which ``measure`` and ``prune`` are told which data to work on."""
+"""The options by which the commands are told which data to work on."""
 
 from typing import Any
 
@@ -17,22 +17,23 @@ encoding_options = stacked(
         help="Embed images or text with this Hugging Face model: a name or a folder.",
     ),
 )
-source_options = stacked(
+data_options = stacked(
     click.argument("data", required=False),
     click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
     click.option("--label", help="The label column of a table."),
-    click.option(
-        "--classes",
-        nargs=2,
-        multiple=True,
-        metavar="A B",
-        help="Only this pair of classes. Repeat it for more pairs.",
-    ),
     click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
     split_option,
+    encoding_options,
 )
-data_options = stacked(
-    source_options,
+classes_option = click.option(
+    "--classes",
+    nargs=2,
+    multiple=True,
+    metavar="A B",
+    help="Only this pair of classes. Repeat it for more pairs.",
+)
+pair_options = stacked(
+    classes_option,
     click.option(
         "--per-class",
         type=int,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, data_options, encoding_options
+from entanglement.cli.data_options import chosen_data, data_options, pair_options
 from entanglement.common.commands import FILE, common_options, emit, plot_option
 from entanglement.common.console import format_table, number, paragraph
 
@@ -18,7 +18,7 @@ NAME_LETTERS = 23  # what the table leaves for a pair's two names
 
 @click.command()
 @data_options
-@encoding_options
+@pair_options
 @click.option("--measures", default="lsvc,hessian,dimension", help="What to measure.")
 @click.option("--hessian-pairs", type=int, default=1, help="Hardest pairs to get a curvature.")
 @click.option("--estimators", default="mle,two_nn,fisher_s", help="Of dimension; or 'all'.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from entanglement.cli.data_options import chosen_data, data_options, encoding_options
+from entanglement.cli.data_options import chosen_data, data_options, pair_options
 from entanglement.common.commands import FILE, common_options, emit
 from entanglement.common.console import format_table, number, paragraph
 
@@ -19,7 +19,7 @@ ARRAYS = ("X", "y", "source_rows", "is_copy", "samples")
 
 @click.command()
 @data_options
-@encoding_options
+@pair_options
 @click.option(
     "--goal",
     type=click.Choice(["separate", "train"], case_sensitive=False),

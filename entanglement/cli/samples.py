@@ -6,14 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, encoding_options
-from entanglement.common.commands import (
-    FILE,
-    common_options,
-    emit,
-    plot_option,
-    split_option,
-)
+from entanglement.cli.data_options import chosen_data, data_options
+from entanglement.common.commands import FILE, common_options, emit, plot_option
 from entanglement.common.console import format_table, number, paragraph
 from entanglement.common.files import plain
 
@@ -22,8 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("data", required=False)
-@click.option("--dataset", metavar="DATA", help="Another way to give DATA.")
+@data_options
 @click.option("--target", type=float, default=0.9, help="Test score to reach, as a fraction.")
 @click.option(
     "--model", metavar="MODULE:NAME", help="A scikit-learn classifier.  [default: a small network]"
@@ -31,10 +24,6 @@ if TYPE_CHECKING:
 @click.option("--metric", default="accuracy", help="A scikit-learn scorer's name, or MODULE:NAME.")
 @click.option("--repeats", type=int, help="Random splits.  [default: 5; images: 3]")
 @click.option("--max-size", type=int, help="Largest training size to try.  [default: all]")
-@click.option("--label", help="The label column of a table.")
-@click.option("--image-size", type=click.IntRange(1), help="Resize images to this side.")
-@encoding_options
-@split_option
 @plot_option
 @click.option("--out", type=FILE, help="Write the result as .json, or the curve as .csv.")
 @common_options
