@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from entanglement.plots.labels import shortened
-from entanglement.plots.pictures import as_pictures, caption, grey_or_colour
+from entanglement.plots.pictures import as_pictures, caption, draw_picture
 
 if TYPE_CHECKING:
     from entanglement.data import Dataset
@@ -25,11 +25,8 @@ def draw_boundary_samples(axes: Axes, dataset: "Dataset", pair: "Pair") -> None:
         for place, source_row in enumerate(source_rows):
             row = int(np.argmax(dataset.source_rows == source_row))
             left, top = CELL * (place % COLUMNS), CELL * (block * lines + place // COLUMNS)
-            pixels = grey_or_colour(pictures.scaled(row))
-            axes.imshow(pixels, "gray", vmin=0, vmax=1, extent=(left, left + 1, top + 1, top))
             name = caption(dataset, row, source_row, CAPTION_LETTERS)
-            text = axes.text(left + 0.5, top + 1.03, name, fontsize=7)
-            text.set(ha="center", va="top", parse_math=False)
+            draw_picture(axes, pictures.scaled(row), name, left + 0.5, top, fontsize=7)
     middles = [CELL * lines * (block + 0.5) - (CELL - 1) / 2 for block in range(2)]
     axes.set_yticks(middles, map(shortened, pair.classes), parse_math=False)
     axes.set(xticks=[], xlim=(0, CELL * (COLUMNS - 1) + 1), ylim=(2 * CELL * lines, 0))

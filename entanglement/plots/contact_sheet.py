@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from entanglement.plots.labels import shortened
-from entanglement.plots.pictures import as_pictures, caption, grey_or_colour
+from entanglement.plots.pictures import as_pictures, caption, draw_picture
 from entanglement.plots.saving import key_to, save_figure
 
 if TYPE_CHECKING:
@@ -47,7 +46,8 @@ def _figure(sections: list[tuple[str, list[Tile]]]) -> Figure:
         axes.text((CELL_WIDTH - 1) / 2, top + TITLE_HEIGHT - 0.13, title, fontsize=11)
         for place, tile in enumerate(tiles):
             line, column = divmod(place, COLUMNS)
-            _draw(axes, tile, CELL_WIDTH * (column + 0.5), top + TITLE_HEIGHT + CELL_HEIGHT * line)
+            at = CELL_WIDTH * (column + 0.5), top + TITLE_HEIGHT + CELL_HEIGHT * line
+            draw_picture(axes, tile.pixels, "\n".join(tile.caption), *at, fontsize=8)
     axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     return figure
@@ -85,12 +85,3 @@ def _sections(
             tiles += [tile(place), Tile(test_pictures.scaled(row), [name, "in the test set"])]
         sections.append((f"Shared with the test set, in pairs: {len(shared):,} in all", tiles))
     return sections
-
-
-def _draw(axes: Axes, tile: Tile, middle: float, top: float) -> None:
-    height, width = tile.pixels.shape[:2]
-    wide, high = width / max(height, width), height / max(height, width)
-    extent = (middle - wide / 2, middle + wide / 2, top + 1, top + 1 - high)
-    axes.imshow(grey_or_colour(tile.pixels), "gray", vmin=0, vmax=1, extent=extent)
-    text = axes.text(middle, top + 1.05, "\n".join(tile.caption), fontsize=8)
-    text.set(ha="center", va="top", parse_math=False)

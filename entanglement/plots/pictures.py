@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from entanglement.plots.labels import printable
 
@@ -19,9 +20,15 @@ def as_pictures(dataset: "Dataset") -> "Dataset":
     return dataset if dataset.pictures is None else replace(dataset, X=dataset.pictures)
 
 
-def grey_or_colour(pixels: np.ndarray) -> np.ndarray:
-    """A scaled image ``(H, W, C)`` as ``(H, W)`` or ``(H, W, 3)``, from 0 to 1."""
-    return np.clip(pixels if pixels.shape[2] == 3 else pixels.mean(axis=2), 0, 1)
+def draw_picture(
+    axes: Axes, pixels: np.ndarray, text: str, middle: float, top: float, fontsize: int
+) -> None:
+    """Fit a scaled image ``(H, W, C)`` into a square of side 1, above its caption."""
+    wide, high = (side / max(pixels.shape[:2]) for side in pixels.shape[1::-1])
+    extent = (middle - wide / 2, middle + wide / 2, top + 1, top + 1 - high)
+    shown = np.clip(pixels if pixels.shape[2] == 3 else pixels.mean(axis=2), 0, 1)
+    axes.imshow(shown, "gray", vmin=0, vmax=1, extent=extent)
+    axes.text(middle, top + 1.05, text, fontsize=fontsize, ha="center", va="top", parse_math=False)
 
 
 def caption(dataset: "Dataset", place: int, row: int, letters: int) -> str:

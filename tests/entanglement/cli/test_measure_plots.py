@@ -4,8 +4,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from matplotlib.figure import Figure
 
 from entanglement.cli import main
+from entanglement.plots.pictures import draw_picture
 
 NAMES = ["bell\x07", "猫", "plain"]
 
@@ -31,3 +33,9 @@ def test_names_that_no_font_can_draw_are_numbered_with_a_key(run, monkeypatch):
     monkeypatch.setattr(fontManager, "ttflist", bundled)
     (key,) = run("plot.png")["warnings"]
     assert key.endswith(f"#3 is {NAMES[1]!r}.")
+
+
+def test_a_picture_keeps_its_proportions():
+    axes = Figure().add_subplot()
+    draw_picture(axes, np.zeros((4, 8, 1)), "wide", 0.5, 0, fontsize=7)
+    assert list(axes.images[0].get_extent()) == [0, 1, 1, 0.5]
