@@ -21,7 +21,7 @@ from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES
 from nasprobe.inputs.sources import probing_samples
 from nasprobe.inputs.tasks import Task, check_shape
-from nasprobe.measures.fisher import REFERENCE_ALPHA
+from nasprobe.measures.fisher import REFERENCE_ALPHA, check_alpha
 from nasprobe.methods import Method, get_method
 from nasprobe.methods.calibration import (
     Calibration,
@@ -131,8 +131,7 @@ class Scorer:
             raise InputError(f"samples must be at most {MAX_SAMPLES:,}, not {samples:,}.")
         if not isinstance(gain, Real) or not 0 < float(gain) < math.inf:
             raise InputError(f"gain must be a positive number, not {gain!r}.")
-        if not isinstance(reference_alpha, Real) or not 0 < float(reference_alpha) <= 1:
-            raise InputError(f"reference_alpha must lie in (0, 1], not {reference_alpha!r}.")
+        reference_alpha = check_alpha(reference_alpha)
         seed = check_integer("seed", seed, 0)
         inits = check_integer("inits", inits, 1)
         shape = None if input_shape is None else check_shape("input_shape", input_shape)
@@ -161,7 +160,7 @@ class Scorer:
             is_paper=is_paper,
             gain=float(gain),
             running_statistics=is_running,
-            reference_alpha=float(reference_alpha),
+            reference_alpha=reference_alpha,
             device=device,
             jobs=resolve_jobs(jobs),
             blocks=_names("blocks", blocks),
@@ -191,8 +190,8 @@ class Scorer:
             self.screening = self._with(job._replace(method=screen, protocol=cheap))
 
     def _with(self, job: Job) -> Scorer:
-        other, runner = copy.copy(self), self._runner
-        Scorer._start(other, job, self.store, runner.scheduler)
+        other = copy.copy(self)
+        Scorer._start(other, job, self.store, self._runner.scheduler)
         return other
 
     @property
@@ -313,7 +312,8 @@ class Scorer:
 
 
 def _names(option: str, names: Any) -> tuple[str, ...] | None:
-    found = (names,) if isinstance(names, str) else names or ()
-    if not isinstance(found, Iterable) or not all(isinstance(name, str) for name in found):
+    is_many = isinstance(names, Iterable) and not isinstance(names, str)
+    found = tuple(names) if is_many else (names,) if names else ()
+    if not all(isinstance(name, str) for name in found):
         raise InputError(f"{option} takes names from model.named_modules(), not {names!r}.")
-    return tuple(found) or None
+    return tuple(map(str, found)) or None

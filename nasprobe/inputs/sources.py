@@ -1,7 +1,7 @@
 """From a data set or an example batch to the `Samples` that probe every candidate."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -117,7 +117,7 @@ def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Sampl
 
 
 def _is_set(option: Any) -> bool:
-    return option is not None and option != ()
+    return len(option) > 0 if isinstance(option, Sized) else option is not None
 
 
 def _is_array(value: Any) -> bool:

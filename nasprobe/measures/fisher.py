@@ -1,5 +1,6 @@
 """FisherS: intrinsic dimension from Fisher separability (Albergante, Bac and Zinovyev, 2019)."""
 
+from numbers import Real
 from typing import Any
 
 from entanglement.common.errors import InputError
@@ -27,6 +28,10 @@ def fisher_s(features: Any, *, reference_alpha: float = REFERENCE_ALPHA) -> Any:
     >>> round(fisher_s(ball))
     5
     """
-    if not 0 < reference_alpha <= 1:
-        raise InputError(f"reference_alpha must be above 0 and at most 1, not {reference_alpha}.")
-    return to_user(fisher_dimension(as_points(features), reference_alpha))
+    return to_user(fisher_dimension(as_points(features), check_alpha(reference_alpha)))
+
+
+def check_alpha(value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"reference_alpha must be above 0 and at most 1, not {value!r}.")
+    return float(value)

@@ -1,6 +1,7 @@
 """The data sets the input: its shape, its type and its classes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -189,6 +190,13 @@ def test_a_table_sets_the_columns_and_classes(run_json, data_dir):
     )
     settings = run_json("score", *table, *options)["settings"]
     assert (settings["task_shape"], settings["classes"]) == ([5], 3)
+
+
+def test_the_columns_to_drop_may_be_an_index_or_none_at_all():
+    frame = pd.DataFrame(noise(5).numpy(), columns=list("abcde"))
+    scorer = Scorer("mlp", (frame, LABELS), drop=frame.columns[:2])
+    assert scorer.protocol.task.input_shape == (3,)
+    assert Scorer(drop=[]).settings == Scorer().settings
 
 
 class Fused(nn.Module):

@@ -138,6 +138,11 @@ def test_blocks_and_features_can_be_named():
         Scorer(method="screen", blocks=["layer1"])(resnet())
 
 
+@pytest.mark.parametrize("kind", [iter, np.array])
+def test_blocks_may_come_in_any_iterable(kind):
+    assert Scorer(blocks=kind(["1.0", "2.0"])).protocol.blocks == ("1.0", "2.0")
+
+
 def test_the_model_is_untouched_and_its_mode_does_not_matter(geometry):
     model, calls = resnet(8, 1), []
     model(torch.ones(2, 3, 8, 8))
