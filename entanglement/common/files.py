@@ -20,8 +20,13 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def check_output(path: Path, suffixes: Collection[str], inputs: Collection[object] = ()) -> None:
+def checked_output(
+    path: str | os.PathLike | None, suffixes: Collection[str], inputs: Collection[object] = ()
+) -> Path | None:
     """Refuse, before any work is done, an output that can't be written or that is an input."""
+    if path is None:
+        return None
+    path = user_path(path)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Can't write {path}: its name must end in {' or '.join(suffixes)}.")
     if path.is_dir():
@@ -31,16 +36,10 @@ def check_output(path: Path, suffixes: Collection[str], inputs: Collection[objec
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"Can't write {path}: the folder {path.parent} is read-only.")
     check_apart(path, inputs)
+    return path
 
 
-def checked_output(
-    path: str | os.PathLike | None, suffixes: Collection[str], inputs: Collection[object] = ()
-) -> Path | None:
-    """An optional output, as a user gives it in Python, once ``check_output`` has passed it."""
-    if path is None:
-        return None
-    check_output(user_path(path), suffixes, inputs)
-    return user_path(path)
+check_output = checked_output
 
 
 @contextmanager

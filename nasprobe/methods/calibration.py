@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from entanglement.common.errors import InputError
-from entanglement.common.files import check_output, plain, to_json, write_text
+from entanglement.common.files import checked_output, plain, to_json, write_text
 from entanglement.common.paths import user_path
 from nasprobe.measures.regression import regress, similarity
 from nasprobe.methods.method import Method
@@ -84,7 +84,7 @@ class Calibration:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the JSON file that ``Scorer(calibration=path)`` reads."""
-        check_output(user_path(path), [".json"])
+        checked_output(path, [".json"])
         write_text(user_path(path), to_json({"format": FORMAT, **plain(self)}) + "\n")
 
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from entanglement.cli import main as entangle
-from entanglement.common.files import check_output
+from entanglement.common.files import checked_output
 from nasprobe.cli import main as nasprobe
 
 
@@ -63,6 +63,6 @@ def test_an_output_that_would_harm_an_input_is_refused(program, arguments):
 
 def test_harmless_neighbours_are_allowed():
     Path("digits").mkdir()
-    check_output(Path("digits/plot.png"), [".png"], ["digits"])  # a name, and not this folder
-    check_output(Path("photos/result.json"), [".json"], ["photos"])
-    check_output(Path("far/new.png"), [".png"], ["photos", None, 3])
+    checked_output(Path("digits/plot.png"), [".png"], ["digits"])  # a name, and not this folder
+    checked_output(Path("photos/result.json"), [".json"], ["photos"])
+    checked_output(Path("far/new.png"), [".png"], ["photos", None, 3])
