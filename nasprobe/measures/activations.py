@@ -51,9 +51,14 @@ class Activations:
     def covariance(self) -> Tensor:
         return _gram(self.supported_points)
 
+    @cached_property
+    def scatter(self) -> Tensor:
+        return _trace(self.covariance)
+
+    @cached_property
     def sensitivity(self) -> Tensor:
         """The log of the twin's distance from its original, relative to the spread of the maps."""
-        spread = _trace(self.covariance) / self.supported_points.shape[-2:].numel()
+        spread = self.scatter / self.supported_points.shape[-2:].numel()
         return ((self.moved + TINY) / (spread + TINY)).log() / 2
 
     def pooled_to(self, size: Sequence[int]) -> "Activations":
@@ -103,7 +108,7 @@ def linearity(before: Activations, after: Activations) -> Tensor:
         torch.linalg.cholesky_ex(covariance).L, cross, upper=False
     )
     count, channels = inputs.shape[-2:]
-    variances = _trace(before.covariance) / channels * _trace(after.covariance)
+    variances = before.scatter / channels * after.scatter
     unexplained = 1 - weights.square().sum((-2, -1)) / (variances + TINY)
     return (1 - unexplained * (count - 1) / max(1, count - 1 - channels)).clamp(0, 1)
 

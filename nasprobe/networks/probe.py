@@ -35,7 +35,7 @@ def fullness(layer_input: Activations) -> Tensor:
 
 
 def measure_block(before: Activations, after: Activations, layer_fullness: Tensor) -> BlockMeasures:
-    growth = after.sensitivity() - before.sensitivity()
+    growth = after.sensitivity - before.sensitivity
     measures = after.isotropy(), linearity(before, after), growth, layer_fullness
     return BlockMeasures(*torch.broadcast_tensors(*measures))
 

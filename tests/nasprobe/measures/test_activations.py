@@ -54,5 +54,5 @@ def test_a_relu_layer_grows_a_perturbation_as_theory_says():
     # For a centred ReLU of Gaussian input, the relative squared distance grows by pi / (pi - 1).
     maps = noise(3, 64, 64, 16)
     maps[-1] = maps[0] + 0.01 * noise(64, 64, 16, seed=1)
-    growth = Activations.of(maps.relu()).sensitivity() - Activations.of(maps).sensitivity()
+    growth = Activations.of(maps.relu()).sensitivity - Activations.of(maps).sensitivity
     assert growth.item() == pytest.approx(math.log(math.pi / (math.pi - 1)) / 2, abs=0.01)
