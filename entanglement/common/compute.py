@@ -51,7 +51,7 @@ def at_most_threads(jobs: int) -> Iterator[None]:
 
 @contextmanager
 def cudnn_settings(part: object = None, /, **settings: bool | str) -> Iterator[None]:
-    """Change these attributes of ``torch.backends.cudnn``, or of a ``part`` of it, in the block.
+    """Change these attributes of cuDNN, or of another ``part`` of ``torch.backends``, in the block.
 
     ``cudnn.flags`` also sets TF32, and raises once the caller has used ``fp32_precision``.
     """

@@ -14,6 +14,7 @@ from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, count, leading
 from nasprobe.networks.module_probe import Unscorable
 from nasprobe.networks.network import Network, call
+from nasprobe.networks.survey import is_broken
 from nasprobe.networks.trace import Layer, as_maps
 from nasprobe.result import NOT_FINITE
 
@@ -94,10 +95,9 @@ def watch_layers(network: Network, batch: Batch, observe: Callable[[tuple, Tenso
 
 
 def check_finite(*outputs: Tensor) -> None:
-    """The survey saw only a few of the samples. A masked logit is minus infinity by design."""
-    for output in outputs:
-        if output.is_floating_point() and output.numel() and not output.max() < torch.inf:
-            raise Unscorable(NOT_FINITE)
+    """The survey saw only a few of the samples."""
+    if any(map(is_broken, outputs)):
+        raise Unscorable(NOT_FINITE)
 
 
 def cross_entropy(method: str, network: Network, batch: Batch, labels: Tensor) -> Tensor:

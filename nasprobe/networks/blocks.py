@@ -35,6 +35,12 @@ def _matches(name: str, pattern: str) -> bool:
     return bool(name) and len(parts) == len(wanted) and all(map(fnmatchcase, parts, wanted))
 
 
+def main_input(given: Sequence[Tensor], samples: int) -> Tensor:
+    """The first, or the last of several maps: a DARTS cell takes the two cells before it."""
+    maps = [each for each in given if each.ndim == 4 and len(each) == samples]
+    return maps[-1] if given[0].ndim == 4 and maps else given[0]
+
+
 class Taps:
     """Hooks that copy what modules take and give, as ``(samples, height, width, channels)``."""
 
@@ -48,10 +54,7 @@ class Taps:
     @contextlib.contextmanager
     def on(self, modules: Sequence[nn.Module], enter: Callable, leave: Callable) -> Iterator[None]:
         def before(_: nn.Module, args: Any, kwargs: Any) -> None:
-            found = _floats((args, kwargs))
-            # A DARTS cell takes the two cells before it, in order.
-            maps = [each for each in found if each.ndim == 4 and len(each) == self.samples]
-            enter(self._maps(maps[-1] if found[0].ndim == 4 and maps else found[0]))
+            enter(self._maps(main_input(_floats((args, kwargs)), self.samples)))
 
         def after(_: nn.Module, args: Any, result: Any) -> None:
             leave(self._maps(_floats(result)[0]))

@@ -38,12 +38,12 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
 
     probe.network.redraw(0, kaiming=kaiming_from_bank)
     recorder, pooled = probe.on_smallest([reading_task(survey.task)], record)
-    readings, live = layer_readings(survey.layers, recorder), set(survey.live)
+    readings = layer_readings(survey.layers, recorder)
     return [
         {
             "layer": layer.name,
             "kind": layer.kind,
-            "live": layer in live,
+            "live": probe.is_live(layer),
             "params": layer.params,
             "flops": round(layer.flops),
             "channels": layer.channels,

@@ -1,7 +1,7 @@
 """The general path: any one module, copied, surveyed and read."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -59,7 +59,11 @@ class ModuleProbe(Probe):
     def survey(self) -> Survey:
         tasks = [self.task] if self.task else likely_tasks(self.network.model, self.protocol)
         ways = (way for task in tasks for way in self.protocol.data.readings_of(task))
-        return survey(self.network, self.protocol, ways)
+        drawn = self.network.drawn
+        found = survey(self.network, self.protocol, ways)
+        if drawn:  # the survey runs on the first draw, and a method may have asked for another
+            self.network.redraw(*drawn)
+        return found
 
     def check(self, is_finite: bool = True) -> Survey:
         """Stop if the output ignores the input or, with ``is_finite``, holds NaN or infinity."""
@@ -85,10 +89,11 @@ class ModuleProbe(Probe):
         warnings, data, task = self.survey.warnings, self.protocol.data, self.survey.task
         if self.task is None:
             layers = tuple(dict.fromkeys(layer.name for layer in self.survey.live))
-            features = self.protocol.features
+            named, last = self.protocol.features, self._last_layer()
+            unnamed = f"input of {last.name}" if last else "output of the model"
             found["input_shape"] = task.input_shape
             found["blocks"] = tuple(named_modules(self.network.model, self.block_names)) or layers
-            found["features"] = f"output of {features}" if features else self._features_name()
+            found["features"] = f"output of {named}" if named else unnamed
             own = [each.input_shape for each in data.tasks]
             if not (data.is_stand_in or self.protocol.input_shape or task.input_shape in own):
                 warnings += (
@@ -128,18 +133,17 @@ class ModuleProbe(Probe):
         return self.check().task
 
     def is_live(self, layer: Layer) -> bool:
-        return any(layer.key == each.key for each in self.survey.live)
+        return layer.key in self.survey.live_keys
 
     def features(self, draws: range, full_size: bool) -> Tensor:
         def read(task: Task) -> Tensor:
             return torch.cat([self.pooled(batch) for batch in self.protocol.batches(task)])
 
-        smaller, each = [] if full_size else list(self._feature_tasks()), []
+        task, each = self.check().task, []
+        kaiming = kaiming_uniform if self.has_blocks else kaiming_from_bank
         for number in draws:
-            self.network.redraw(
-                number, None, kaiming_uniform if self.has_blocks else kaiming_from_bank
-            )
-            each.append(self.on_smallest(smaller, read))
+            self.network.redraw(number, kaiming=kaiming)
+            each.append(self.on_smallest([] if full_size else _feature_tasks(task), read))
         return torch.stack(each)[None]
 
     def pooled(self, batch: Batch) -> Tensor:
@@ -162,17 +166,7 @@ class ModuleProbe(Probe):
         return torch.stack(found).mean(0) if found else outputs[0].reshape(count(batch), -1).float()
 
     def _last_layer(self) -> Layer | None:
-        return next((each for each in self.check().live[::-1] if each.kind != "embedding"), None)
-
-    def _features_name(self) -> str:
-        live = [each.name for each in self.survey.live if each.kind != "embedding"]
-        return f"input of {live[-1]}" if live else "output of the model"
-
-    def _feature_tasks(self) -> Iterator[Task]:
-        """Of images, a quarter of the side up to 32, or as little more as the network needs."""
-        task = self.check().task
-        least = min(max(task.input_shape[-2:]) // 4, 32) if task.form == "images" else 0
-        return (shrunk(task, side) for side in FEATURE_SIDES if side >= least)
+        return next((each for each in self.survey.live[::-1] if each.kind != "embedding"), None)
 
     def on_smallest(self, smaller: Sequence[Task], read: Callable[[Task], Value]) -> Value:
         """A flat head or a table of positions fixes the size; then it is read at the real one."""
@@ -182,3 +176,9 @@ class ModuleProbe(Probe):
                     return read(task)
                 self._unsuited.add(task)
         return read(self.survey.task)
+
+
+def _feature_tasks(task: Task) -> list[Task]:
+    """Of images, a quarter of the side up to 32, or as little more as the network needs."""
+    least = min(max(task.input_shape[-2:]) // 4, 32) if task.form == "images" else 0
+    return [shrunk(task, side) for side in FEATURE_SIDES if side >= least]

@@ -1,7 +1,6 @@
 """A module that is ours to change: its weights are redrawn, and it runs under a trace."""
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
+from entanglement.common.compute import cudnn_settings
 from nasprobe.inputs.batches import Batch, copied_to, count, tensors_in
 from nasprobe.networks.parameters import Kaiming, constant_start, is_matrix, small_normal
 from nasprobe.networks.trace import Finished, Layer, Observer, Trace
@@ -33,7 +33,7 @@ class Network:
         self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in self._modules.values())
         self.parameters: dict[str, Tensor] = {}
         self._starts: list[tuple[str, Tensor, Tensor | bool]] = []
-        self._drawn: tuple | None = None
+        self.drawn: tuple | None = None
         self._is_lazy = self._list_parameters()
 
     @property
@@ -45,8 +45,8 @@ class Network:
     ) -> nn.Module:
         """Kaiming weights, unit scales and zero biases: nothing of the given weights is left."""
         gain, seed, device = gain or self.gain, self.seed, self.device
-        if self._drawn != (number, gain, kaiming):
-            self._drawn = number, gain, kaiming
+        if self.drawn != (number, gain, kaiming):
+            self.drawn = number, gain, kaiming
             for name, values, start in self._starts:
                 if isinstance(start, Tensor):
                     values.data = start.to(device, copy=True)
@@ -126,7 +126,7 @@ class Network:
     def _materialise(self, batch: Batch) -> None:
         call(self.model, copied_to(self.device, batch))
         self._list_parameters()
-        drawn, self._drawn, self._is_lazy = self._drawn, None, False
+        drawn, self.drawn, self._is_lazy = self.drawn, None, False
         self.redraw(*drawn or (0,))
 
 
@@ -154,8 +154,5 @@ def _arguments(signature: inspect.Signature, batch: Batch) -> tuple[tuple, Mappi
 @contextlib.contextmanager
 def _unfused() -> Iterator[None]:
     """Without these libraries, a recurrent layer runs as the products that it is made of."""
-    with contextlib.ExitStack() as stack:
-        for library in (torch.backends.mkldnn, torch.backends.cudnn):
-            stack.callback(functools.partial(setattr, library, "enabled"), library.enabled)
-            setattr(library, "enabled", False)  # noqa: B010
+    with cudnn_settings(enabled=False), cudnn_settings(torch.backends.mkldnn, enabled=False):
         yield

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -41,6 +42,10 @@ class Survey:
     warnings: tuple[str, ...]
     recorded: Recorder | None
     """The layers' activations in the first draw, if this pass had enough samples for that."""
+
+    @cached_property
+    def live_keys(self) -> set[tuple]:
+        return {layer.key for layer in self.live}
 
 
 def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Survey:
@@ -99,13 +104,13 @@ def _summary(
         route=route,
         operations={name: (steps & route.steps).bit_count() for name, steps in trace.steps.items()},
         is_connected=is_connected,
-        is_finite=not any(map(_is_broken, outputs)),
+        is_finite=not any(map(is_broken, outputs)),
         warnings=_unaccounted(network, trace),
         recorded=recorder,
     )
 
 
-def _is_broken(output: Tensor) -> bool:
+def is_broken(output: Tensor) -> bool:
     """A masked logit is minus infinity by design."""
     if not output.is_floating_point() or not output.numel() or output.layout is not torch.strided:
         return False

@@ -112,8 +112,7 @@ class Trace(TorchDispatchMode):
             args = self._without_small_scales(args, origins)
         elif name in PRODUCTS:
             left, right = args[PRODUCTS[name] :][:2]
-            if self.until:
-                self._stop_if_reached(left, right)
+            self._stop_if_reached(left, right)
         result = op(*args, **(kwargs or {}))
         origin = joined(origins)
         self.used |= origin.sources
@@ -184,29 +183,28 @@ class Trace(TorchDispatchMode):
         cost = left.numel() * columns
         cost_each = self._for_one(cost, origin)
         self.flops += cost_each
-        if not (factors := self._weight_and_inputs(left, right)):
+        if not (factors := self._linear(left, right)):
             return origin
-        weight, inputs = factors
-        layer = self._layer("linear", weight, weight.shape[-2], weight.shape[-1])
+        layer, inputs = factors
         if self._use(layer, inputs, cost_each, result):
             self._show(layer, inputs, result if inputs is left or result.ndim < 2 else result.mT)
         return origin.deeper()
 
     def _stop_if_reached(self, left: Tensor, right: Tensor) -> None:
         """A language model's last product would take more time and memory than all the others."""
-        if factors := self._weight_and_inputs(left, right):
-            weight, inputs = factors
-            layer = self._layer("linear", weight, weight.shape[-2], weight.shape[-1])
-            if self.until and layer.key == self.until.key:
+        if self.until and (factors := self._linear(left, right)):
+            layer, inputs = factors
+            if layer.key == self.until.key:
                 self._show(layer, inputs, inputs)
                 raise Finished
 
-    def _weight_and_inputs(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Turned so that the product is ``inputs @ weight``."""
+    def _linear(self, left: Tensor, right: Tensor) -> tuple[Layer, Tensor] | None:
+        """If a factor is a weight: its layer, and the other factor with its channels last."""
         if right.ndim > 1 and self._is_weight(right):
-            return right, left
+            return self._layer("linear", right, right.shape[-2], right.shape[-1]), left
         if left.ndim > 1 and self._is_weight(left):
-            return left.mT, right.mT if right.ndim > 1 else right
+            layer = self._layer("linear", left, left.shape[-1], left.shape[-2])
+            return layer, right.mT if right.ndim > 1 else right
         return None
 
     def _show(self, layer: Layer, inputs: Tensor, result: Tensor) -> None:

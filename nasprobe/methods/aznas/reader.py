@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nasprobe.inputs.batches import tensors_in
+from nasprobe.networks.blocks import main_input
 from nasprobe.networks.trace import Layer, as_maps
 
 
@@ -40,9 +41,7 @@ class BlockReader:
         if not given:
             self._entered.append(None)
             return None
-        # A DARTS cell takes the two cells before it, in order.
-        alike = [each for each in given if each.ndim == 4 and len(each) == self.samples]
-        main = alike[-1] if given[0].ndim == 4 and alike else given[0]
+        main = main_input(given, self.samples)
         inputs = main.detach().requires_grad_()
         passed = inputs.clone()  # the block may change it in place
         self._entered.append((inputs, passed))

@@ -79,6 +79,21 @@ def test_a_users_method_plugs_in():
     assert deeper > undefined > cut_off > -math.inf
 
 
+class Early(Method):
+    name = "early"
+
+    def read_draws(self, probe, draws):
+        model = probe.network.redraw(*draws)
+        probe.check()
+        return [{self.name: [model[0].weight.sum().item()]}]
+
+
+@pytest.mark.parametrize("method", ["f_mean", Early()])
+def test_each_draw_of_a_module_has_its_own_weights(method):
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
+    assert Scorer(method=method, inits=2, jobs=1).measure(model).score_se > 0
+
+
 def test_the_screen_ranks_the_benchmark(data_dir):
     truth = pd.read_csv(data_dir / "truth" / "nb201.csv")[1::25]
     scores = Scorer(dataset="cifar10", data_dir=data_dir, method="screen").score_many(truth.arch)

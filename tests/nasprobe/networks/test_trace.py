@@ -171,10 +171,11 @@ def test_what_is_not_read_is_named_with_its_share():
     assert "50.0% of the parameters (centres) are used by" in unread
 
 
-@pytest.mark.parametrize("method", ["screen", "naswot", "zico"])
-def test_a_model_that_returns_nan_says_so(method):
+@pytest.mark.parametrize("features", [None, "body"])
+@pytest.mark.parametrize("method", ["screen", "naswot", "zico", "f_mean"])
+def test_a_model_that_returns_nan_says_so(method, features):
     model = Custom(lambda s, x: s.body(x) * torch.nan, body=scaled(4, 1))
-    result = Scorer(method=method).measure(model)
+    result = Scorer(method=method, features=features).measure(model)
     assert (result.status, result.score) == ("not_finite", -999)
 
 
