@@ -41,6 +41,11 @@ def resolve_jobs(jobs: int | None) -> int:
     return os.cpu_count() or 1
 
 
+def training_processes(jobs: int) -> int:
+    """How many tasks that call autograd would each get a process, not a turn or a thread."""
+    return 1 if multiprocessing.current_process().daemon or _forks_lose_autograd() else jobs
+
+
 def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,

@@ -60,7 +60,7 @@ class Choice:
     settings: dict[str, Any] = field(repr=False)
     model: nn.Module = field(repr=False)
     task: Task = field(repr=False)
-    _brightest: np.generic = field(repr=False)
+    _brightest: np.number = field(repr=False)
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

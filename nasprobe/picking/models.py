@@ -66,10 +66,10 @@ def as_inputs(X: np.ndarray, task: Task) -> Tensor:
     return samples.permute(0, 3, 1, 2) if task.form == "images" else samples
 
 
-def check_units(new: Dataset, brightest: np.generic) -> None:
+def check_units(new: Dataset, brightest: np.number) -> None:
     """Pixels of 0 to 1 would all look black to a model of bytes, and the reverse all white."""
     one_is_bytes = (new.X.dtype == np.uint8) != (brightest.dtype == np.uint8)
-    if new.is_images and one_is_bytes and (new.X.max() <= 1) != (brightest <= 1):
+    if new.is_images and one_is_bytes and (new.X.max() <= 1) != (float(brightest) <= 1):
         raise InputError(
             "Of these images and the training images, one set is bytes from 0 to 255, and the "
             "other floats of at most 1. Give both in the same units."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from entanglement.common.workers import training_processes
 from entanglement.measures.separation.held_out import wilson_interval
 from nasprobe.costs import COSTS, Limits
 from nasprobe.networks.specimen import Specimen
@@ -64,7 +65,7 @@ class Run:
             self.boosting = fit_boosting(
                 train, validation, timer.share(BASELINE_SHARE), options["seed"]
             )
-        options["jobs"] = options["jobs"] if options["device"] == "cpu" else 1
+        options["jobs"] = training_processes(options["jobs"]) if options["device"] == "cpu" else 1
         self.race = Race(self.task, train, validation, scaling, folder, **options)
         self.pool: Pool | None = None
         self.linear_costs = self._linear_costs()

@@ -10,6 +10,7 @@ import torch
 from scipy.stats import binomtest, spearmanr
 from torch import nn
 
+from entanglement.common import workers
 from nasprobe import InputError, Space, pick
 from nasprobe.picking import clock, race
 
@@ -132,6 +133,12 @@ def test_a_users_own_space_on_two_processes(tmp_path):
         choice.predict(X / 255)
     assert "weights.pt" in choice.warnings[-1]
     assert torch.load(tmp_path / "weights.pt").keys() == choice.model.state_dict().keys()
+
+
+def test_candidates_that_cannot_be_forked_train_in_turn(rings, monkeypatch):
+    monkeypatch.setattr(workers, "_forks_lose_autograd", lambda: True)
+    finalists = pick(rings, minutes=0.5, jobs=2).finalists
+    assert (finalists["round"] == "final").sum() == 1
 
 
 def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
