@@ -44,7 +44,7 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: 
     """Align the first ``text`` columns left and the rest right, cutting text to fit ``WIDTH``."""
     from tabulate import tabulate
 
-    lines = [[_printable(cell) for cell in line] for line in (header, *rows)]
+    lines = [[printable(str(cell)) for cell in line] for line in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     while text and sum(widths) + 2 * (len(widths) - 1) > WIDTH and max(widths[:text]) > 8:
         widths[widths.index(max(widths[:text]))] -= 1
@@ -65,5 +65,6 @@ def _cut(cell: str, width: int) -> str:
     return cell if len(cell) <= width else cell[: width - 3] + "..."
 
 
-def _printable(cell: object) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in str(cell))
+def printable(text: str) -> str:
+    """Control codes have no glyph, can steer a terminal, and are not allowed in an SVG."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,9 +39,6 @@ def checked_output(
     return path
 
 
-check_output = checked_output
-
-
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which replaces ``path`` only on success."""
@@ -59,7 +56,7 @@ def plain(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Set):
         return [plain(item) for item in value]
     if dataclasses.is_dataclass(value):
         return {item.name: plain(getattr(value, item.name)) for item in dataclasses.fields(value)}

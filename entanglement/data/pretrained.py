@@ -12,6 +12,7 @@ import numpy as np
 
 from entanglement.common.errors import InputError, import_extra
 from entanglement.common.paths import entries, user_path
+from entanglement.common.randomness import own_random_state
 
 MOST_TOKENS = 512
 
@@ -82,8 +83,7 @@ class Pretrained:
         from entanglement.common.compute import resolve_device
 
         device = resolve_device(self.device)
-        with self._loading("a model"), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # for any weights that the files lack
+        with self._loading("a model"), own_random_state():  # for any weights that the files lack
             model, report = self._load("AutoModel", dtype=torch.float32, output_loading_info=True)
         if any(key.startswith("pooler.") for key in report["missing_keys"]):
             model.pooler = None  # a classifier's checkpoint leaves it untrained

@@ -4,12 +4,9 @@ from collections.abc import Iterable
 
 from matplotlib.axes import Axes
 
+from entanglement.common.console import printable
+
 MAX_LETTERS = 22
-
-
-def printable(text: str) -> str:
-    """Control codes have no glyph, and are not allowed in an SVG."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def shortened(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from entanglement.plots.labels import printable
+from entanglement.common.console import printable
 
 if TYPE_CHECKING:
     from entanglement.data import Dataset

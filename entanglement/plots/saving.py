@@ -9,8 +9,8 @@ from matplotlib import rc_context, rcParams
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
+from entanglement.common.console import printable
 from entanglement.common.files import atomic_path
-from entanglement.plots.labels import printable
 
 
 def save_figure(

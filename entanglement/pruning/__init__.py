@@ -14,7 +14,7 @@ from entanglement.auditing.inspection import Inspection, check_size, fits, inspe
 from entanglement.auditing.sample_table import input_rows, verdicts
 from entanglement.common.compute import at_most_threads, resolve_device
 from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.files import atomic_path, check_output, checked_output, write_csv
+from entanglement.common.files import atomic_path, checked_output, write_csv
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
@@ -95,7 +95,7 @@ def prune(
     dataset = load_dataset(X, y, classes=classes, data_dir=data_dir, **reading, **running)
     pairs, rows = named_pairs(dataset, classes), input_rows(X, dataset)
     if out:
-        check_output(out, suffixes_for(X, dataset))
+        checked_output(out, suffixes_for(X, dataset))
 
     with at_most_threads(jobs):
         found: Inspection | None

@@ -8,7 +8,7 @@ from typing import Any
 
 from entanglement.common.compute import resolve_device
 from entanglement.common.errors import InputError, Misuse, check_choice, check_integer
-from entanglement.common.files import check_output
+from entanglement.common.files import checked_output
 from entanglement.common.paths import user_path
 from entanglement.data import load_dataset
 from entanglement.studies.designs import PAPER_DESIGNS
@@ -58,7 +58,7 @@ def study(
             "--image-size."
         )
     path = user_path(out or f"{kind}-runs.csv")
-    check_output(path, [".csv"], [data, label])
+    checked_output(path, [".csv"], [data, label])
 
     design = PAPER_DESIGNS[kind]
     if check_choice("grid", grid, ("paper", "small")) == "small":

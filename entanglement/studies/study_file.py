@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from entanglement.common.errors import InputError
-from entanglement.common.files import check_output, plain, to_json, write_text
+from entanglement.common.files import checked_output, plain, to_json, write_text
 from entanglement.data.table import read_table
 from entanglement.studies.runs import Run
 
@@ -27,7 +27,7 @@ class StudyFile:
         self.settings = plain(settings)
         self.runs = runs
         self.results: dict[Run, float] = {}
-        check_output(path, [".csv"])
+        checked_output(path, [".csv"])
         if path.exists() and path.read_bytes().strip() not in (b"", HEADER.encode()):
             self._check_settings()
             self._read()

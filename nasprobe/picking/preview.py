@@ -12,7 +12,7 @@ import torch
 
 from entanglement.common.compute import at_most_threads, resolve_device
 from entanglement.common.errors import check_integer
-from entanglement.common.files import check_output, plain, write_text
+from entanglement.common.files import checked_output, plain, write_text
 from entanglement.common.paths import user_path
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
@@ -67,7 +67,7 @@ def write_report(
         resolve_jobs(jobs),
         str(resolve_device(device)),
     )
-    check_output(page, (".html", ".htm"), [dataset, label, store])
+    checked_output(page, (".html", ".htm"), [dataset, label, store])
     reading: dict[str, Any] = {"label": label, "split": split, "data_dir": data_dir}
     reading |= {"drop": drop, "embed": embed, "image_size": image_size}
     data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading)
