@@ -104,8 +104,8 @@ def _run(job: Job, task: Piece) -> list[Found]:
 
 
 def _summary(job: Job, parts: Sequence[Found]) -> Summary:
-    if not parts[0].readings:
-        return parts[0].facts
+    if unscorable := [part for part in parts if not part.readings]:  # any one draw may overflow
+        return unscorable[0].facts
     readings = {
         name: [value for part in parts for value in part.readings[name]]
         for name in parts[0].readings
