@@ -89,8 +89,7 @@ def run_search(
     if evaluate is not None:
         raise InputError(f"{algorithm} search trains nothing. To use evaluate, choose {GUIDED}.")
     explore, candidates = ALGORITHMS[algorithm], Candidates(meter)
-    among = f"those tried from {meter.scorer.space.name}"
-    return select(meter, lambda screen: explore(screen, candidates, budget), length, top, among)
+    return select(meter, lambda screen: explore(screen, candidates, budget), length, top)
 
 
 def checked_budget(algorithm: str, budget: int | None) -> tuple[str, int]:

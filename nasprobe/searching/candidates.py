@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator
@@ -43,7 +44,7 @@ class Candidates:
                 found.append(arch)
             self._has_run_out = not arch
         if count and not self._seen:
-            raise self.meter.unmet(f"those tried from {self.space.name}", self.space.simplify)
+            raise self.meter.unmet()
         return found
 
     def child(self, parent: str) -> str | None:
@@ -115,10 +116,7 @@ class Candidates:
     def _left_over(self) -> str | None:
         """The last resort, for a rule that few pass and for the last few that fit."""
         unmeasured = filter(self._is_worth_measuring, self._listed)
-        for _, arch in zip(range(PATIENCE), unmeasured, strict=False):
-            if self.take(arch):
-                return arch
-        return None
+        return next(filter(self.take, itertools.islice(unmeasured, PATIENCE)), None)
 
     def _shuffled(self) -> Iterator[str]:
         archs = self.space.all() or ()

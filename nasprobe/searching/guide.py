@@ -82,7 +82,7 @@ class Guide:
         ordered = [*self._best_trained(), *(result.arch for result in pool)]
         if best := next(filter(meter.allows, ordered), None):
             return best
-        raise meter.unmet("those with a score", self.candidates.space.simplify)
+        raise meter.unmet("those with a score")
 
     def _best_trained(self) -> list[str]:
         return sorted(self._accuracies, key=self._accuracies.__getitem__, reverse=True)

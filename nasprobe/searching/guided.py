@@ -24,9 +24,7 @@ def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranki
     guide, trainings = Guide(Candidates(meter)), Trainings(meter.scorer, evaluate)
     outcomes = _train(guide, trainings, budget)
     if not outcomes:
-        raise meter.unmet(
-            f"those tried from {meter.scorer.space.name}", meter.scorer.space.simplify
-        )
+        raise meter.unmet()
     accuracy = {arch: each.accuracy for arch, each in outcomes.items() if each.accuracy is not None}
     failed = [arch for arch in outcomes if arch not in accuracy]
     example = failed and f"{failed[-1]}: {outcomes[failed[-1]].error}"

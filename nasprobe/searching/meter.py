@@ -108,10 +108,14 @@ class Meter:
         """The costs that are limited or traded, under their names in results."""
         return {COSTS[name].field: self.cost(arch, name) for name in self.names}
 
-    def unmet(self, among: str, is_connected: Callable[[str], object]) -> InputError:
-        """The error for limits that nothing has met."""
-        seen = (c for arch, c in self._costs.items() if is_connected(arch) and self.passes(arch))
-        return self.limits.unmet(seen, among)
+    def unmet(
+        self, among: str | None = None, is_connected: Callable[[str], object] | None = None
+    ) -> InputError:
+        """The error for limits that nothing has met, by default of what a search has tried."""
+        space = self.scorer.space
+        counts = is_connected or space.simplify
+        seen = (c for arch, c in self._costs.items() if counts(arch) and self.passes(arch))
+        return self.limits.unmet(seen, among or f"those tried from {space.name}")
 
     def _new_specimen(self, arch: str) -> Specimen:
         space, protocol = self.scorer.space, self.scorer.protocol

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import random
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,49 +103,42 @@ def shortlist_length(shortlist: int | None, top: int | None) -> int:
     return length if top is None else max(length, check_integer("top", top, 1))
 
 
-def screen_and_rescore(
-    scorer: Scorer,
-    explore: Explore,
-    shortlist: float,
-    group: Callable[[Result], Hashable] = lambda result: None,
-    admits: Callable[[Result], bool] = lambda result: True,
+def select(
+    meter: Meter, explore: Explore, shortlist: int, top: int | None, among: str | None = None
 ) -> Ranking:
-    """Explore with the scorer's cheap part, if it has one, and give the best the full score.
+    """The best of what ``explore`` finds that meets the limits, or the front of it.
 
-    The best are ``shortlist`` distinct networks of each ``group``, with their equals. ``admits``
-    can turn any of them away, and is asked about no others.
+    It explores with the scorer's cheap part, if there is one, and gives the best the full score.
     """
+    scorer = meter.scorer
     tried = best_first(explore(scorer.screening or scorer))
     if scorer.screening is None:
-        return Ranking(tried)
+        return finalists(meter, tried, top, among)
+    scored = scorer.measure_many(_shortlisted(meter, tried, shortlist))
+    return replace(finalists(meter, scored, top, among), screened=tried)
+
+
+def _shortlisted(meter: Meter, tried: list[Result], length: float) -> list[str]:
+    """The first ``length`` distinct networks that fit, with their equals; or those near a front."""
+    meter.note(tried)
+    admits = _fitting(meter)
+    if meter.front:
+        length, admits = math.inf, near_front(meter, meter.front, FRONT_DEPTH)
     chosen: list[str] = []
-    leaders: dict[Hashable, set[str | None]] = {}
+    networks: set[str | None] = set()
     for result in progress(tried, "shortlist", len(tried)):
         if result.status != OK and chosen:
             break
-        networks = leaders.setdefault(group(result), set())
-        network = scorer.space.simplify(result.arch)
-        if (len(networks) < shortlist or network in networks) and admits(result):
+        network = meter.scorer.space.simplify(result.arch)
+        if (len(networks) < length or network in networks) and admits(result):
             networks.add(network)
             chosen.append(result.arch)
-    return Ranking(best_first(scorer.measure_many(chosen)), tried)
+    return chosen
 
 
-def select(meter: Meter, explore: Explore, shortlist: int, top: int | None, among: str) -> Ranking:
-    """The best of what ``explore`` finds that meets the limits, or the front of it."""
-
-    def noted(scorer: Scorer) -> list[Result]:
-        meter.note(results := list(explore(scorer)))
-        return results
-
-    length, admits = float(shortlist), _fitting(meter)
-    if meter.front:
-        length, admits = math.inf, near_front(meter, meter.front, FRONT_DEPTH)
-    ranking = screen_and_rescore(meter.scorer, noted, length, admits=admits)
-    return replace(finalists(meter, ranking.results, top, among), screened=ranking.screened)
-
-
-def finalists(meter: Meter, scored: Iterable[Result], top: int | None, among: str) -> Ranking:
+def finalists(
+    meter: Meter, scored: Iterable[Result], top: int | None, among: str | None
+) -> Ranking:
     """Those that meet the limits, or their front. Nothing is timed past the ``top`` that fit."""
     results = best_first(scored)
     if not (meter.limits or meter.front):
@@ -201,10 +194,9 @@ def within(meter: Meter, archs: Sequence[str], among: str) -> Sequence[str]:
     """Those of ``archs`` that meet the limits which need no timing. One must be connected."""
     if not meter.limits:
         return archs
-    simplify = meter.scorer.space.simplify
     fitting = [arch for arch in archs if meter.allows(arch, with_noisy=False)]
-    if not any(map(simplify, fitting)):
-        raise meter.unmet(among, simplify)
+    if not any(map(meter.scorer.space.simplify, fitting)):
+        raise meter.unmet(among)
     return fitting
 
 
