@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from torch import nn
 
@@ -47,3 +48,25 @@ def test_a_limit_that_nothing_meets_names_the_smallest_size(screen):
     for attempt in (screen.rank, lambda **limit: search(screen, **limit)):
         with pytest.raises(InputError, match=r"at most 1,000 parameters.*73,306"):
             attempt(max_params="1k")
+
+
+@pytest.mark.parametrize(
+    ("space", "shape", "expected"),
+    [
+        ("convnet", (6, 40), (6, 40)),
+        ("transformer", (6, 40), (6, 40)),
+        (Space.from_choices(lambda task, width: None, {"width": [4]}), (6, 40), (6, 40)),
+        ("convnet", (12, 16), (1, 12, 16)),
+        ("mobilenet", (6, 40), (1, 6, 40)),
+        (Widths(), (6, 40), (1, 6, 40)),
+    ],
+)
+def test_long_arrays_in_a_file_are_series_to_a_space_that_takes_them(
+    space, shape, expected, tmp_path
+):
+    X = np.random.default_rng(0).normal(size=(12, *shape))
+    np.savez(tmp_path / "data.npz", X=X, y=np.arange(12) % 3)
+    scorer = Scorer(space, tmp_path / "data.npz", method="screen", jobs=1)
+    assert scorer.protocol.task.input_shape == expected
+    if space == "convnet":
+        assert search(scorer, "random", 1, max_params="5k").status[0] == "ok"
