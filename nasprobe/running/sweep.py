@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import cloudpickle
 import torch
 from torch import nn
 
 from entanglement.common.console import progress_bar
+from entanglement.common.errors import InputError
 from entanglement.common.workers import run_tasks
 from nasprobe.methods.calibration import Calibration, readings_of
 from nasprobe.methods.method import Method, Readings, Summary
@@ -75,9 +77,10 @@ def sweep(job: Job, archs: Sequence[str], scheduler: str | None) -> Iterator[dic
     # Modules reach workers only by forking, which CUDA does not survive.
     can_share = not job.modules or (sys.platform == "linux" and not torch.cuda.is_initialized())
     jobs = protocol.jobs if protocol.device == "cpu" and can_share else 1
-    finished = run_tasks(
-        _run, job, tasks, jobs, scheduler, differentiates=not method.reads_geometry
-    )
+    if scheduler is None:
+        finished = run_tasks(_run, job, tasks, jobs, differentiates=not method.reads_geometry)
+    else:
+        finished = run_tasks(_run_sent, cloudpickle.dumps(job), tasks, scheduler=scheduler)
     waiting: dict[tuple[str, ...], dict[range, list[Found]]] = defaultdict(dict)
     with progress_bar(method.name, len(archs) * len(draws)) as bar, contextlib.closing(finished):
         for task, found in finished:
@@ -101,6 +104,22 @@ def _run(job: Job, task: Piece) -> list[Found]:
             except Unscorable as status:
                 found.append(Found({}, probe.facts() | {"status": str(status)}))
     return found
+
+
+def _run_sent(sent: bytes, task: Piece) -> list[Found]:
+    return _run(_unpacked(sent), task)
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(sent: bytes) -> Job:
+    """Left to Dask, a failed import ends the worker's connection, and the client waits for ever."""
+    try:
+        return cloudpickle.loads(sent)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"A Dask worker can't load the space or the method: {error}. Put the same code on "
+            "the PYTHONPATH of every worker."
+        ) from error
 
 
 def _summary(job: Job, parts: Sequence[Found]) -> Summary:
