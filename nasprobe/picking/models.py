@@ -11,8 +11,8 @@ from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.data.limits import choose_rows
 from nasprobe.inputs.tasks import Task
+from nasprobe.spaces.building import SERIES_ASPECT
 
-SERIES_ASPECT = 2
 SCALING_VALUES = 10_000_000
 BATCH_VALUES = 1 << 17  # a batch this small stays in a core's cache
 
