@@ -34,6 +34,7 @@ from nasprobe.result import NetworkWarning
 from nasprobe.running.store import StoreWarning
 from nasprobe.scorer import Scorer
 from nasprobe.spaces import get_space
+from nasprobe.spaces.nb201 import NasBench201
 
 NAMES = [correlation.__name__ for correlation in CORRELATIONS]
 
@@ -96,7 +97,7 @@ def evaluate(
     inputs = [truth, *(options.get(name) for name in ("dataset", "store", "calibration"))]
     out = checked_output(out, RESULT_SUFFIXES, inputs)
     plot = checked_output(plot, PLOT_SUFFIXES, inputs)
-    if truth is None and not get_space(options.get("space", "nb201")).default_task:
+    if truth is None and not isinstance(get_space(options.get("space", "nb201")), NasBench201):
         raise InputError(
             "Give --truth, a table of this space's architectures and their accuracies."
         )

@@ -24,8 +24,9 @@ def test_a_users_space_with_a_negative_metric_and_a_scorers_options():
     first = found.results.iloc[0]
     assert (first.method, first.spearman, first.top1_accuracy) == ("flops", 1, -0.5)
     assert found.truth["percent"] is False
-    with pytest.raises(InputError, match="Give --truth"):
-        evaluate(space=SPACE)
+    for space in (SPACE, "nb101"):
+        with pytest.raises(InputError, match="Give --truth"):
+            evaluate(space=space)
 
 
 @pytest.mark.filterwarnings("ignore:None of the calibrated")
