@@ -43,6 +43,13 @@ def cells(folder):
     )
 
 
+def mobilenets(folder):
+    """A noisy table of numbers: from a MobileNet's 28 choices to its accuracy's fifth."""
+    table = pd.read_csv(folder / "truth/accel_nasbench.csv")
+    choices = table.arch.str.findall(r"\d").apply(pd.Series).astype(int)
+    return choices, pd.qcut(table.accuracy, 5, labels=False)
+
+
 def sst2(folder):
     model = "sentence-transformers/all-MiniLM-L6-v2"
     return load_dataset(folder / "tables/sst2.tsv", label=0, embed=model)
@@ -53,6 +60,7 @@ SETS = {
     "fashion-mnist": (lambda folder: "fashion-mnist", "1M"),
     "cifar10": (lambda folder: "cifar10", "2M"),
     "cells": (cells, None),
+    "mobilenets": (mobilenets, None),
     "sst2": (sst2, None),
     "digits": (lambda folder: "digits", None),
     "penguins": (

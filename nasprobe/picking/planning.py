@@ -32,7 +32,8 @@ LEAST_SEEN, AMPLY_SEEN = 1000, 3500
 WIDTH = 4  # the range reaches down to this fraction of its top
 ENOUGH_PARAMS = 1 / 8
 # What it takes from the score to be e times too slow, or too small.
-SLOW_PENALTY, SMALL_PENALTY = 3, 1.25
+SLOW_PENALTY, SMALL_PENALTY = 1.75, 1.5
+SHALLOW_DEPTH = 5  # weight layers on a route to the output
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,15 @@ def plan_for(hardness: Measurement, data: Dataset, seconds: float, device: str) 
 
 
 def work_of(result: Result, task: Task) -> float:
-    """The time to train on one sample, in multiply-adds: each layer and each position adds some."""
+    """The effort of learning from one sample, in multiply-adds.
+
+    Each layer and each position adds to the time of a step, and a deep network needs more steps.
+    """
     if "log_layers" not in result.readings or task.form == "vectors":
         return result.flops
-    positions = math.exp(result.readings["log_activations"] - result.readings["mean_log_channels"])
-    return (
-        result.flops
-        + POSITION_WORK * positions
-        + LAYER_WORK * math.exp(result.readings["log_layers"])
+    activations, channels, layers, depth = (
+        math.exp(result.readings[name])
+        for name in ("log_activations", "mean_log_channels", "log_layers", "log_depth")
     )
+    step = result.flops + POSITION_WORK * activations / channels + LAYER_WORK * layers
+    return step * (depth / SHALLOW_DEPTH) ** 2

@@ -8,10 +8,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from entanglement.common.console import number
+from entanglement.common.console import number, printable
 from entanglement.plots.boundary_samples import draw_boundary_samples
 from entanglement.plots.heat_map import draw_heat_map
-from entanglement.plots.labels import printable
 from entanglement.plots.learning_curve import draw_curve
 from nasprobe.report.evidence import Evidence
 from nasprobe.report.figures import draw_finalists, draw_front, embedded, thumbnail
