@@ -1,6 +1,7 @@
 """A real Dask scheduler and workers on loopback."""
 
 import json
+import math
 import os
 import random
 import signal
@@ -8,6 +9,7 @@ import socket
 import sys
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
@@ -15,8 +17,10 @@ from torch import nn
 
 from entanglement.cli import main as entangle
 from entanglement.common import workers
-from nasprobe import InputError, Scorer, Space, evaluate, results, search
+from nasprobe import InputError, Scorer, Space, evaluate, pick, results, search, write_report
 from nasprobe.cli import main as nasprobe
+from nasprobe.picking import candidates, race
+from nasprobe.report import evidence
 from nasprobe.spaces import SPACES
 
 IMAGES = torch.randn(16, 3, 8, 8, generator=torch.Generator().manual_seed(0))
@@ -150,6 +154,27 @@ def test_each_command_survives_a_lost_worker(command, check, tmp_path, monkeypat
         return found.get("spearman"), [row.get("score") for row in found.get("results", ())]
 
     check(run)
+
+
+@pytest.mark.parametrize("command", ["pick", "report"])
+def test_the_candidates_for_a_data_set_survive_a_lost_worker(command, check, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "CHUNK", 4)
+    monkeypatch.setattr("nasprobe.picking.run.SCORED", 4)
+    monkeypatch.setattr("nasprobe.picking.preview.SCORED", 4)
+    monkeypatch.setattr(evidence, "LEAST_CURVE_SECONDS", math.inf)
+    monkeypatch.setattr(candidates.Pool, "add_neighbours", lambda *_: None)
+    monkeypatch.setattr(race, "train", lambda *_: [1])
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    data = X, X[:, 0] > 0
+
+    def chosen(store, scheduler):
+        given = {"space": "mlp", "max_params": 200, "store": store, "scheduler": scheduler}
+        if command == "pick":
+            return pick(data, jobs=1, **given).finalists.score.tolist()
+        found = write_report(data, tmp_path / "report.html", jobs=1, **given)
+        return [row["score"] for row in found["results"]]
+
+    check(chosen)
 
 
 def test_a_study_equals_the_local_one(cluster, tmp_path):

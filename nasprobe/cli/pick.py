@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from entanglement.cli.data_options import chosen_data, encoding_options
-from entanglement.common.commands import UserPath, common_options, emit, stacked
+from entanglement.common.commands import UserPath, common_options, emit, scheduler_option, stacked
 from entanglement.common.console import format_table, number, paragraph
-from nasprobe.cli.options import COUNT, import_function, limit_options
+from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
 from nasprobe.spaces import SPACES
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ choosing_options = stacked(
     click.option("--label", help="The label column of a table, or the labels of a .npy file."),
     encoding_options,
     click.option("--image-size", type=COUNT, help="Resize images to this side."),
+    store_option,
+    scheduler_option,
 )
 
 

@@ -6,7 +6,6 @@ import click
 
 from entanglement.common.commands import FILE, common_options, emit, split_option
 from entanglement.common.console import paragraph
-from nasprobe.cli.options import store_option
 from nasprobe.cli.pick import choosing_options
 
 
@@ -15,7 +14,6 @@ from nasprobe.cli.pick import choosing_options
 @click.option("--minutes", type=float, default=5, help="The training time to choose networks for.")
 @choosing_options
 @split_option
-@store_option
 @click.option("--out", type=FILE, default="report.html", help="The page to write.")
 @common_options
 def report(as_json: bool, **options: Any) -> None:

@@ -56,6 +56,8 @@ def pick(
     drop: str | Iterable[str | int] = (),
     embed: str | os.PathLike | None = None,
     image_size: int | None = None,
+    store: str | os.PathLike | None = None,
+    scheduler: str | None = None,
     data_dir: str | os.PathLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -78,6 +80,8 @@ def pick(
         drop: Columns of a table to leave out.
         embed: Train on the embeddings of images or text from this Hugging Face model.
         image_size: Resize images to this side.
+        store: A SQLite file that keeps the candidates' scores.
+        scheduler: The address of a Dask scheduler, whose workers then score the candidates.
     """
     whole = Timer(to_seconds(minutes))
     set_aside = TESTING_SECONDS + WRITING_SECONDS * (out is not None) + ONNX_SECONDS * onnx
@@ -91,11 +95,12 @@ def pick(
         str(resolve_device(device)),
     )
     space_name = space if space is None or isinstance(space, str) else get_space(space).name
-    folder = export.checked_folder(out, onnx, [data, test, label])
+    folder = export.checked_folder(out, onnx, [data, test, label, store])
 
     reading: dict[str, Any] = {"data_dir": data_dir, "label": label, "seed": seed, "device": device}
     form: dict[str, Any] = {"drop": drop, "embed": embed, "image_size": image_size}
     dataset = load_dataset(data, **reading, **form)
+    scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
     given_test = _test_set(data, test, dataset, reading)
     settings = {
         "version": VERSION,
@@ -109,6 +114,7 @@ def pick(
         **reading,
         "data_dir": resolve_data_dir(data_dir),
         "jobs": jobs,
+        **scoring,
         "out": folder,
         "onnx": onnx,
     }
@@ -119,7 +125,9 @@ def pick(
     ):
         split, interrupted = split_data(dataset, given_test, seed), False
         options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
-        run = Run(split, space, limits, timer, Path(weights), folder is not None, **options)
+        run = Run(
+            split, space, limits, timer, Path(weights), folder is not None, scoring, **options
+        )
         try:
             run.search()
         except KeyboardInterrupt:

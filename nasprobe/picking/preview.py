@@ -50,6 +50,7 @@ def write_report(
     image_size: int | None = None,
     split: str = "train",
     store: str | os.PathLike | None = None,
+    scheduler: str | None = None,
     data_dir: str | os.PathLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -58,7 +59,7 @@ def write_report(
     """Write one page on how hard the data is and what suits it, and return its figures.
 
     The arguments are those of `pick`, but ``minutes`` is the training time that the networks
-    should suit. ``store`` is a SQLite file that keeps their scores.
+    should suit.
     """
     seconds, page = to_seconds(minutes), user_path(out)
     limits = Limits.parse(max_params=max_params, max_flops=max_flops, max_latency=max_latency)
@@ -73,14 +74,13 @@ def write_report(
     data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading)
     spaces, task = spaces_for(data, space, device)
     options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
+    scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
 
     with (
         warnings.catch_warnings(action="ignore", category=NetworkWarning),
         at_most_threads(jobs),
     ):
-        scorers = {
-            each.name: scorer_for(each, task, data, store=store, **options) for each in spaces
-        }
+        scorers = {each.name: scorer_for(each, task, data, **scoring, **options) for each in spaces}
         evidence = gather(data, lambda: math.inf, True, **options)
         pool = Pool([*scorers.values()], limits, plan_for(evidence.hardness, data, seconds, device))
         pool.fill(SCORED, Timer(math.inf))
@@ -116,7 +116,7 @@ def write_report(
             **reading,
             "data_dir": resolve_data_dir(data_dir),
             **options,
-            "store": store,
+            **scoring,
             "out": page,
         },
         "warnings": [*dict.fromkeys([*data.warnings, *evidence.warnings])]

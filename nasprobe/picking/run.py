@@ -45,11 +45,14 @@ class Run:
         timer: Timer,
         folder: Path,
         for_page: bool,
+        scoring: dict[str, Any],
         **options: Any,
     ) -> None:
         self.split, self.given_space, self.limits, self.timer = split, space, limits, timer
         spaces, self.task = spaces_for(split.train, space, options["device"])
-        self.scorers = [scorer_for(each, self.task, split.train, **options) for each in spaces]
+        self.scorers = [
+            scorer_for(each, self.task, split.train, **scoring, **options) for each in spaces
+        ]
         seconds = timer.share(EVIDENCE_SHARE)
         self.evidence = gather(split.train, lambda: seconds.left, for_page, **options)
 

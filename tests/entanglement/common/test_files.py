@@ -23,8 +23,8 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
 
 
 def test_json_is_strict():
-    value = {"a": np.array([1.0, np.nan]), "b": (np.float32("inf"), np.int64(2))}
-    assert json.loads(to_json(value)) == {"a": [1.0, None], "b": [None, 2]}
+    value = {"a": np.array([1.0, np.nan]), "b": (np.float32("inf"), np.int64(2)), "c": {"x"}}
+    assert json.loads(to_json(value)) == {"a": [1.0, None], "b": [None, 2], "c": ["x"]}
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):

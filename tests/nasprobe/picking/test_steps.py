@@ -9,13 +9,13 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from entanglement.data import load_dataset
-from nasprobe import InputError
+from nasprobe import InputError, Scorer
 from nasprobe.picking import baselines
 from nasprobe.picking.augmenting import safe_augmentation, shifted
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.export import staged
 from nasprobe.picking.models import Labelled, Marks, Scaled, logits_of, scaling_of
-from nasprobe.picking.planning import plan_for
+from nasprobe.picking.planning import plan_for, work_of
 from nasprobe.picking.recipe import channels_last
 from nasprobe.picking.splitting import split_data
 
@@ -85,6 +85,16 @@ def test_the_data_and_the_time_set_the_range():
         assert harder.top.params > usual.top.params
     assert plan(seconds=600).top.flops == pytest.approx(2 * usual.top.flops)
     assert usual.handicap(10**6, 1) == 0 < min(usual.handicap(10, 1), usual.handicap(10**6, 1e9))
+
+
+def test_a_deep_network_is_more_work_than_a_wide_one_of_more_multiply_adds():
+    scorer = Scorer("convnet", example=torch.randn(8, 1, 16, 16), method="screen", jobs=1)
+    deep, wide = (
+        scorer.measure(f"plain-{size}-k3-s1-pool-mean-h0")
+        for size in ("w8-g1-n3-d3", "w32-g1-n2-d1")
+    )
+    assert wide.flops > 4 * deep.flops
+    assert work_of(deep, scorer.protocol.task) > work_of(wide, scorer.protocol.task)
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (3, 6, 7)])
