@@ -39,6 +39,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs the '{extra}' extra ({error}). "
-            f"In the nasprobe checkout, run: pip install '.[{extra}]'"
+            f"This needs the '{extra}' extra ({error}). Run: pip install 'nasprobe[{extra}]'"
         ) from error

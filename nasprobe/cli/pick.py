@@ -10,6 +10,7 @@ from entanglement.cli.data_options import chosen_data, encoding_options
 from entanglement.common.commands import UserPath, common_options, emit, scheduler_option, stacked
 from entanglement.common.console import format_table, number, paragraph
 from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
+from nasprobe.picking.clock import Timer, having_spent
 from nasprobe.spaces import SPACES
 
 if TYPE_CHECKING:
@@ -44,11 +45,13 @@ choosing_options = stacked(
 @common_options
 def pick(as_json: bool, where: str | None, **options: Any) -> None:
     """Choose, train and test a classifier for DATA: a data set's name or path."""
-    data = chosen_data(options)
+    data, importing = chosen_data(options), Timer(0)
 
     from nasprobe.picking import main
 
-    choice = main.pick(data, where=import_function(where) if where else None, **options)
+    rule = import_function(where) if where else None
+    with having_spent(importing.spent):
+        choice = main.pick(data, where=rule, **options)
     emit(choice.to_dict(), _summary(choice, options["out"]), as_json)
     if choice.interrupted:
         sys.exit(INTERRUPTED)

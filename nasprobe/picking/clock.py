@@ -5,19 +5,21 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError
 
 now = time.monotonic  # tests and benchmarks put another clock here
+_spent_before: ContextVar[float] = ContextVar("spent_before", default=0)
 
 
 class Timer:
-    """A span of time that starts now."""
+    """A span of time that starts now, or that started ``spent`` seconds ago."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self._start = max(seconds, 1e-9), now()
+    def __init__(self, seconds: float, spent: float = 0) -> None:
+        self.seconds, self._start = max(seconds, 1e-9), now() - spent
 
     @property
     def spent(self) -> float:
@@ -30,6 +32,20 @@ class Timer:
     def share(self, share: float) -> "Timer":
         """A timer for this share of the time that is left."""
         return Timer(share * self.left)
+
+
+def whole_run(minutes: object) -> Timer:
+    return Timer(to_seconds(minutes), _spent_before.get())
+
+
+@contextmanager
+def having_spent(seconds: float) -> Iterator[None]:
+    """A command's imports take seconds, which count towards the run in this block."""
+    token = _spent_before.set(seconds)
+    try:
+        yield
+    finally:
+        _spent_before.reset(token)
 
 
 def to_seconds(minutes: object) -> float:

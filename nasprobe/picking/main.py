@@ -22,7 +22,7 @@ from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.picking import export
 from nasprobe.picking.choice import Choice
-from nasprobe.picking.clock import Timer, to_seconds
+from nasprobe.picking.clock import Timer, whole_run
 from nasprobe.picking.models import as_floats
 from nasprobe.picking.run import Run
 from nasprobe.picking.splitting import split_data
@@ -83,9 +83,9 @@ def pick(
         store: A SQLite file that keeps the candidates' scores.
         scheduler: The address of a Dask scheduler, whose workers then score the candidates.
     """
-    whole = Timer(to_seconds(minutes))
+    whole = whole_run(minutes)
     set_aside = TESTING_SECONDS + WRITING_SECONDS * (out is not None) + ONNX_SECONDS * onnx
-    timer = Timer(whole.seconds - min(set_aside, MOST_SET_ASIDE * whole.seconds))
+    timer = Timer(whole.seconds - min(set_aside, MOST_SET_ASIDE * whole.seconds), whole.spent)
     limits = Limits.parse(
         where, max_params=max_params, max_flops=max_flops, max_latency=max_latency
     )

@@ -141,6 +141,14 @@ def test_candidates_that_cannot_be_forked_train_in_turn(rings, monkeypatch):
     assert (finalists["round"] == "final").sum() == 1
 
 
+def test_time_spent_on_imports_counts(rings):
+    start = clock.now()
+    with clock.having_spent(30):
+        pick(rings, minutes=1, jobs=1)
+    assert clock.now() - start <= 60 * 1.15 - 30
+    assert clock.whole_run(1).spent < 1
+
+
 def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
     def train_until_the_final(model, data, cycle):
         if cycle.epochs == race.FINAL.epochs:
