@@ -75,6 +75,8 @@ def resized(image: np.ndarray, size: int) -> np.ndarray:
         return image
     from PIL import Image
 
+    if image.dtype == np.uint8 and image.shape[2] == 3:  # thrice as fast as by planes
+        return _fit(Image.fromarray(image), size)
     planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), -1, 0)
     return np.stack([_fit(Image.fromarray(plane), size) for plane in planes], axis=-1)
 

@@ -135,7 +135,8 @@ def _shown(pool: Pool, scorers: dict[str, Scorer]) -> Sequence[Candidate]:
     by_arch = {each.result.arch: each for each in fitting}
     front = pareto_front([each.as_promised for each in fitting], lambda each: each.flops)
     places = np.linspace(0, len(front) - 1, SHOWN - BEST_SHOWN + 1).round().astype(int)
-    chosen = dict.fromkeys([*fitting[:BEST_SHOWN], *(by_arch[front[n].arch] for n in places)])
+    best = sorted(fitting[:BEST_SHOWN], key=lambda each: -each.promise)
+    chosen = dict.fromkeys([*best, *(by_arch[front[n].arch] for n in places)])
     return [replace(c, result=scorers[c.space.name].measure(c.result.arch)) for c in chosen]
 
 

@@ -51,7 +51,7 @@ def draw_front(axes: Axes, scored: Sequence[Result], front: Sequence[Result], ma
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if high < 30 * low else (1, 3)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
 
 
 def draw_finalists(axes: Axes, finalists: Rows) -> None:
