@@ -1,6 +1,6 @@
 """The one recipe that trains every candidate: a cycle of AdamW that fills the time it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ FORGETTING, MOMENTUM = 5, 0.1
 BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d
 # The model is looked at whenever its steps have grown by this factor, and by an epoch.
 CHECK_GROWTH = 1.2
+# The mean spans this share of the steps so far, and takes in one step in so many.
+AVERAGED_SHARE, AVERAGED_EVERY = 1 / 8, 4
 
 
 class Cycle(NamedTuple):
@@ -35,6 +37,29 @@ class Cycle(NamedTuple):
     augmentation: Augmentation = Augmentation()
 
 
+class Average:
+    """A running mean of the latest weights.
+
+    A network for vectors overfits long before the rate has fallen. So its best weights come from
+    the noisy middle of a cycle, where their mean does better.
+    """
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        self._pairs = [(each.detach(), each.detach().clone()) for each in tensors]
+
+    def update(self, step: int) -> None:
+        if (step - 1) % AVERAGED_EVERY == 0:
+            for current, mean in self._pairs:
+                mean.lerp_(current, min(AVERAGED_EVERY / (AVERAGED_SHARE * step), 1))
+
+    def swap(self) -> None:
+        """Give the model the mean or, the next time, its own weights back."""
+        for current, mean in self._pairs:
+            held = current.clone()
+            current.copy_(mean)
+            mean.copy_(held)
+
+
 def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
     """Train in place. Pauses now and then, and at the end, to yield the epochs done so far."""
     timer, count = Timer(cycle.seconds), len(data.y)
@@ -42,6 +67,8 @@ def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
     epoch = max(count // size, MIN_EPOCH)
     optimiser, check = _optimiser(model.train()), epoch
     norms = [each for each in model.modules() if isinstance(each, BATCH_NORMS)]
+    statistics = [b for norm in norms for b in norm.buffers() if b.is_floating_point()]
+    average = Average([*_trained(model), *statistics] if data.X.ndim == 2 else ())
     for step, rows in enumerate(_batches(count, size, data.X.device), 1):
         done = max(timer.spent / timer.seconds, step / (cycle.epochs * epoch))
         for group in optimiser.param_groups:
@@ -54,10 +81,13 @@ def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
         optimiser.zero_grad()
         functional.cross_entropy(logits, y, label_smoothing=SMOOTHING).backward()
         optimiser.step()
+        average.update(step)
         if done >= 1 or step >= check:
+            average.swap()
             yield step * size / count
             if done >= 1:
                 return
+            average.swap()
             model.train()
             check = max(step + epoch, int(step * CHECK_GROWTH))
 
@@ -83,8 +113,12 @@ def _strided(stride: tuple[int, ...], _: nn.Module, inputs: tuple[Tensor]) -> Te
     return inputs[0][:, :, :: stride[0], :: stride[1]]
 
 
+def _trained(model: nn.Module) -> list[Tensor]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
+
+
 def _optimiser(model: nn.Module) -> torch.optim.Optimizer:
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    weights = _trained(model)
     groups = [
         {"params": [each for each in weights if each.ndim > 1], "weight_decay": WEIGHT_DECAY},
         {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0},

@@ -16,7 +16,7 @@ from nasprobe.picking.clock import Timer
 from nasprobe.picking.export import staged
 from nasprobe.picking.models import Labelled, Marks, Scaled, logits_of, scaling_of
 from nasprobe.picking.planning import plan_for, work_of
-from nasprobe.picking.recipe import channels_last
+from nasprobe.picking.recipe import Cycle, channels_last, train
 from nasprobe.picking.splitting import split_data
 
 
@@ -126,6 +126,24 @@ def test_channels_last_keeps_the_gradients_of_a_narrow_strided_shortcut():
         network(X).square().mean().backward()
     for first, second in zip(plain.parameters(), fast.parameters(), strict=True):
         torch.testing.assert_close(first.grad, second.grad)
+
+
+def test_vectors_get_a_mean_of_the_weights_and_train_as_they_would_without():
+    def trained(shape):
+        torch.manual_seed(0)
+        X, y, path = torch.randn(64, 6), torch.randint(2, (64,)), []
+        model = nn.Sequential(nn.Flatten(), layer := nn.Linear(6, 2))
+        model.register_forward_pre_hook(lambda *_: path.append(layer.weight.detach().clone()))
+        list(train(model, Labelled(X.reshape(64, *shape), y), Cycle(math.inf, epochs=5)))
+        return torch.stack(path), layer.weight.detach()
+
+    (path, mean), (plain_path, last) = trained((6,)), trained((1, 6))
+    assert torch.equal(path, plain_path)
+    assert not torch.allclose(mean, last, atol=1e-4)
+    expected = path[29]  # until step 32 the mean spans under four steps, and so is the latest
+    for step in range(33, 50, 4):
+        expected = expected + (path[step] - expected) * 32 / step
+    torch.testing.assert_close(mean, expected)
 
 
 def test_nothing_in_the_folder_is_lost_or_half_written(tmp_path):
