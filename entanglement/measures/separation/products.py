@@ -4,16 +4,21 @@ A linear function is held as coefficients ``a`` on the samples; its weights are 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, get_blas_funcs
 from scipy.sparse.linalg import LinearOperator, cg
 
+from entanglement.measures.distances import squared_lengths
+
 # Conjugate gradients beat a factorisation on this many rows, under a penalty of this share of a
-# sample's squared length: 10 ms against 26 ms on 1,600 images.
+# sample's squared length.
 ITERATED_ROWS = 700
 ITERATED_PENALTY = 0.2
 ITERATED_TOLERANCE = 1e-3
+# A sketch from so many rows saves over half the iterations. Its shortest axes are only rounding.
+SKETCHED_ROWS, SKETCH_FLOOR = 48, 1e-4
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,25 @@ class Gram:
             return self.outputs(coefficients)[rows] + penalty * values
 
         system = LinearOperator((len(rows), len(rows)), product, dtype=np.float64)
-        guess = None if start is None else start[rows]
-        coefficients[rows] = cg(system, targets[rows], guess, rtol=ITERATED_TOLERANCE)[0]
+        guess, rough = None if start is None else start[rows], self._rough_inverse(rows, penalty)
+        coefficients[rows] = cg(system, targets[rows], guess, rtol=ITERATED_TOLERANCE, M=rough)[0]
         return coefficients
+
+    @cached_property
+    def _sketch(self) -> np.ndarray:
+        """Each sample's coordinates in the span of the first few (Nyström's approximation)."""
+        first = self.matrix[:SKETCHED_ROWS].astype(np.float64)
+        values, axes = np.linalg.eigh(first[:, :SKETCHED_ROWS])
+        return first.T @ (axes / np.sqrt(np.maximum(values, SKETCH_FLOOR * values[-1])))
+
+    def _rough_inverse(self, rows: np.ndarray, penalty: float) -> LinearOperator:
+        """Undoes the few long directions, which would otherwise take most of the iterations."""
+        sketch = self._sketch[rows]
+        missed = max(0, self.matrix.diagonal()[rows].mean() - squared_lengths(sketch).mean())
+        inner = np.linalg.inv(sketch.T @ sketch + (penalty + missed) * np.eye(SKETCHED_ROWS))
+        return LinearOperator(
+            (len(rows), len(rows)), lambda x: x - sketch @ (inner @ (x @ sketch)), dtype=np.float64
+        )
 
 
 Products = Features | Gram

@@ -28,7 +28,7 @@ def fit_svc(
     """
     train = np.ones(len(signs), dtype=bool) if train is None else train
     coefficients = target = np.zeros(len(signs)) if start is None else start
-    outputs = samples.outputs(coefficients)
+    outputs = coefficients if start is None else samples.outputs(start)
     slack = np.where(train, 1 - signs * outputs, 0)
     objective, best_bound = np.inf, 0.0
     for _ in range(MAX_STEPS):
@@ -40,12 +40,14 @@ def fit_svc(
         step = _best_step(direction @ outputs, direction @ turn, slack, change, C)
         coefficients, outputs = coefficients + step * direction, outputs + step * turn
         slack = slack + step * change
+        if settled:
+            break
 
         best_bound = max(best_bound, _dual_bound(samples, signs, np.maximum(signs * target, 0), C))
         previous = objective
         objective = coefficients @ outputs / 2 + C * np.square(np.maximum(slack, 0)).sum()
         # A step that gains nothing has reached the rounding of the inner products.
-        if settled or objective >= previous or objective - best_bound <= TOLERANCE * objective:
+        if objective >= previous or objective - best_bound <= TOLERANCE * objective:
             break
     return coefficients
 
