@@ -27,6 +27,7 @@ from nasprobe.spaces import get_space
 SPACE = get_space("nb201")
 COMMAND = [Path(sys.executable).with_name("nasprobe"), "score", "--dataset", "cifar10"]
 BASELINE_CELLS = 100
+ROUNDS = 7
 PAPER_CELLS = 12
 PAPER_DRAWS = 2
 
@@ -37,17 +38,22 @@ def stock_seconds() -> float:
     return seconds_each(lambda arch: stock_naswot(arch, images), cells)
 
 
-def whole(stock: float) -> list[list[object]]:
+def whole() -> list[list[object]]:
+    """The two sides take turns, since the speed of shared cores drifts. The median round counts."""
+
     def run(command: list) -> None:
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
-    seconds = statistics.median(seconds_each(run, [COMMAND]) for _ in range(3))
-    baseline = stock * len(SPACE.all())
+    cells = len(SPACE.all())
+    rounds = [(stock_seconds() * cells, seconds_each(run, [COMMAND])) for _ in range(ROUNDS)]
+    ranked = sorted((baseline / seconds, baseline, seconds) for baseline, seconds in rounds)
+    ratio, baseline, seconds = ranked[ROUNDS // 2]
     name = f"the whole command ({max(memory_trace(COMMAND)):.2f} GB in all)"
-    return [[name, f"{seconds:.1f} s", f"{baseline:,.0f} s", f"{baseline / seconds:.0f}x"]]
+    faster = f"{ratio:.0f}x ({ranked[0][0]:.0f}x to {ranked[-1][0]:.0f}x)"
+    return [[name, f"{seconds:.1f} s", f"{baseline:,.0f} s", faster]]
 
 
-def single(stock: float) -> list[list[object]]:
+def single() -> list[list[object]]:
     """Every call runs a network: the cells are connected, and no two are equivalent."""
     rows = []
     for method, count in (("geometry", 100), ("screen", 1000)):
@@ -55,13 +61,13 @@ def single(stock: float) -> list[list[object]]:
         first, *cells = [arch for network, arch in distinct.items() if network][: count + 1]
         scorer = Scorer(dataset="cifar10", method=method)
         scorer(first)
-        seconds = seconds_each(scorer, cells)
+        stock, seconds = stock_seconds(), seconds_each(scorer, cells)
         times = [f"{1000 * each:.1f} ms" for each in (seconds, stock)]
         rows.append([f"one `{method}` call", *times, f"{stock / seconds:.1f}x"])
     return rows
 
 
-def paper(stock: float) -> list[list[object]]:
+def paper() -> list[list[object]]:
     """Features of 10 x 128 images and their FisherS, on connected cells."""
     with warnings.catch_warnings():
         import skdim
@@ -97,7 +103,6 @@ def sgemm_rate() -> float:
 
 
 if __name__ == "__main__":
-    stock = stock_seconds()
-    print(f"Stock baseline: {1000 * stock:.0f} ms a cell, on {torch.get_num_threads()} threads.\n")
+    print(f"On {torch.get_num_threads()} threads.\n")
     parts = [globals()[name] for name in sys.argv[1:] or ("whole", "single", "paper")]
-    print_table(["", "nasprobe", "baseline", "faster"], [row for p in parts for row in p(stock)])
+    print_table(["", "nasprobe", "baseline", "faster"], [row for p in parts for row in p()])

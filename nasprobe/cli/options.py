@@ -131,6 +131,7 @@ def import_function(path: str) -> Callable:
 
 def take_selection(options: dict[str, Any]) -> Selection:
     """Remove the `selection_options` from a command's options."""
+    _import_scorer()
     from nasprobe.searching.ranking import checked_plot
 
     limits = Limits.parse(**{f"max_{name}": options.pop(f"max_{name}") for name in COSTS})

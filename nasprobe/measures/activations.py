@@ -91,7 +91,8 @@ def log_volume(covariance: Tensor) -> Tensor:
     """
     scaled = _unit_mean_diagonal(covariance)
     scaled.diagonal(0, -2, -1).add_(EIGENVALUE_FLOOR)
-    return 2 * torch.linalg.cholesky_ex(scaled).L.diagonal(0, -2, -1).log().mean(-1)
+    # The matrix is symmetric, and LAPACK takes its transpose without reordering it.
+    return 2 * torch.linalg.cholesky_ex(scaled.mT).L.diagonal(0, -2, -1).log().mean(-1)
 
 
 def linearity(before: Activations, after: Activations) -> Tensor:
