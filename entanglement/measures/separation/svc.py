@@ -37,7 +37,7 @@ def fit_svc(
         direction, turn = target - coefficients, samples.outputs(target) - outputs
         change = np.where(train, -signs * turn, 0)
         settled = np.array_equal(np.flatnonzero(slack + change > 0), inside)
-        step = _best_step(direction @ outputs, direction @ turn, slack, change, C)
+        step = _best_step(float(direction @ outputs), float(direction @ turn), slack, change, C)
         coefficients, outputs = coefficients + step * direction, outputs + step * turn
         slack = slack + step * change
         if settled:
