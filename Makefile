@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TEST_TOOLS := .venv/.test-tools
 
-.PHONY: demo test test-lowest
+.PHONY: demo ranking test test-lowest
 
 demo: $(INSTALLED)
 	$(BIN)/nasprobe score --space nb201
@@ -33,3 +33,7 @@ test-lowest:
 		| grep -v -e ^setuptools | sed 's/>=/==/' > .venv/lowest/pins.txt
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/pytest $(TESTS)
+
+# Every family by every method. METHOD=module:Class adds your own, and OPTIONS=--help lists the rest.
+ranking: $(INSTALLED)
+	$(BIN)/python benchmarks/ranking.py --method $(METHOD) $(OPTIONS)

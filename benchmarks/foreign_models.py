@@ -15,7 +15,6 @@ import warnings
 import numpy as np
 import torch
 from families import FAMILIES
-from family_runs import rows_of
 from reference import print_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
@@ -57,7 +56,7 @@ def hugging_face(name: str):
 def network(name: str):
     if name in FAMILIES:
         family = FAMILIES[name]
-        return family.build(rows_of(name).arch[0]), {"input_shape": family.input_shape}
+        return family.build(family.sample().arch[0]), {"input_shape": family.input_shape}
     if name in TIMM:
         return FAMILIES["zoo_imagenet"].build(name), {"image_size": 224}
     FAMILIES["zoo_imagenet"].build("test_resnet")  # makes torchvision importable for transformers

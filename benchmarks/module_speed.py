@@ -12,7 +12,6 @@ import time
 
 import torch
 from families import FAMILIES
-from family_runs import rows_of
 from reference import print_table
 from torch import nn
 
@@ -53,7 +52,7 @@ def seconds(function) -> float:
 def measure(name: str) -> list:
     torch.set_num_threads(1)
     family = FAMILIES["zoo_imagenet" if name == RESNET else name]
-    archs = [RESNET] if name == RESNET else rows_of(name).arch[:5]
+    archs = [RESNET] if name == RESNET else family.sample().arch[:5]
     sizes = {arch: sum(p.numel() for p in family.build(arch).parameters()) for arch in archs}
     arch = sorted(sizes, key=sizes.get)[len(sizes) // 2]
     model, ours = family.build(arch), []

@@ -1,5 +1,6 @@
 """Finding a space or a method by name: one of ours, or a user's ``package.module:name``."""
 
+import ast
 import importlib
 import inspect
 import pkgutil
@@ -24,12 +25,16 @@ def import_object(path: str) -> Any:
 
 
 def import_model(path: str) -> Any:
-    """The module that the factory at ``path`` returns, or that is at ``path`` itself."""
+    """The module at ``path``, or that it returns, as in ``nets:resnet(depth=20)``."""
     from torch import nn
 
-    found = import_object(path)
+    name, bracket, rest = path.partition("(")
+    args, kwargs = _literals(path, bracket + rest) if bracket else ((), {})
+    found = import_object(name.strip())
     if callable(found) and not isinstance(found, nn.Module):
-        found = _called(found, path, "Wrap it in a function.")
+        found = _called(found, path, f"Give its arguments, as in {name}(depth=20).", args, kwargs)
+    elif args or kwargs:
+        raise InputError(f"{name} is no function, so it takes no arguments.")
     if not isinstance(found, nn.Module):
         raise InputError(f"{path} gives a {type(found).__name__}, not a torch.nn.Module.")
     return found
@@ -49,7 +54,7 @@ def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:
                 f"{name}()" for name in sorted(vars(found)["__abstractmethods__"])
             )
             raise InputError(f"The {label} {found.__name__} must define {missing}.")
-        found = _called(found, found.__name__, "Give an instance of it.")
+        found = _called(found, found.__name__, "Give an instance of it.", (), {})
     if not isinstance(found, kind):
         raise InputError(
             f"{wanted!r} is not a {label}. Give a subclass of nasprobe.{kind.__name__}, "
@@ -60,9 +65,26 @@ def resolve(wanted: Any, kind: type, built_in: Mapping[str, str]) -> Any:
     return found
 
 
-def _called(factory: Callable, name: str, remedy: str) -> Any:
+def _called(factory: Callable, name: str, remedy: str, args: tuple, kwargs: dict) -> Any:
     try:
-        inspect.signature(factory).bind()
+        inspect.signature(factory).bind(*args, **kwargs)
     except TypeError as error:
-        raise InputError(f"{name} can't be called without arguments ({error}). {remedy}") from error
-    return factory()
+        given = "with these" if args or kwargs else "without"
+        raise InputError(f"{name} can't be called {given} arguments ({error}). {remedy}") from error
+    return factory(*args, **kwargs)
+
+
+def _literals(path: str, arguments: str) -> tuple[tuple, dict[str, Any]]:
+    """Nothing in them is run."""
+    try:
+        match ast.parse(f"f{arguments}", mode="eval").body:
+            case ast.Call(ast.Name(), args, keywords):
+                named = {k.arg: ast.literal_eval(k.value) for k in keywords if k.arg}
+                if len(named) == len(keywords):
+                    return tuple(map(ast.literal_eval, args)), named
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        pass
+    raise InputError(
+        f"The arguments in {path} must be literals, each given once: numbers, quoted text, True, "
+        "False, None, or lists and dicts of them, as in nets:resnet(depth=20, norm='batch')."
+    )

@@ -281,12 +281,16 @@ class Scorer:
         ranking.draw(path)
         return ranking.frame(None if front else top)
 
-    def layers(self, arch: Any, *, plot: str | os.PathLike | None = None) -> pd.DataFrame:
+    def layers(
+        self, arch: Any, *, plot: str | os.PathLike | None = None, keep_weights: bool = False
+    ) -> pd.DataFrame:
         """A row for each weight layer: its size, and the geometry of the features that reach it.
 
-        ``plot`` names a .png, .svg or .pdf file to draw them in.
+        ``plot`` names a .png, .svg or .pdf file to draw them in. With ``keep_weights``, the model
+        is read with its own weights, and each row also has a ``scale``, a ``dead`` share, a
+        ``gradient`` and a ``diagnosis``. A warning names the first layer that goes wrong.
         """
-        return layer_table(self._runner.job, arch, plot)
+        return layer_table(self._runner.job, arch, plot, keep_weights)
 
     def calibrate(self, archs: Iterable[Any], accuracies: Iterable[float]) -> Scorer:
         """A new scorer that has learnt from ten or more trained networks.

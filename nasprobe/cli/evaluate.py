@@ -30,7 +30,9 @@ def evaluate(as_json: bool, **options: Any) -> None:
     from nasprobe.evaluation import evaluating
 
     found = evaluating.evaluate(**options)
-    emit(found.to_dict(), _describe(found), as_json)
+    beside = evaluating.scores_path(options["out"])
+    where = f"\nEach network's score is in {beside}." if beside else ""
+    emit(found.to_dict(), _describe(found) + where, as_json)
 
 
 def _describe(found: "Evaluation") -> str:

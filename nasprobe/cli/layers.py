@@ -30,6 +30,19 @@ COLUMNS = {
     "f_mean": ("f_mean", ".1f"),
     "f_std": ("f_std", ".1f"),
 }
+HEALTH_COLUMNS = {
+    "params": ("params", ",d"),
+    "channel_volume": ("channels", ".2f"),
+    "fisher_s": ("fisher_s", ".2f"),
+    "scale": ("scale", ".3g"),
+    "dead": ("dead", ".0%"),
+    "gradient": ("gradient", ".2g"),
+}
+HEALTH_GUIDE = (
+    "'scale' is the root mean square of the layer's output, 'dead' the share of its units whose "
+    "activation is the same for every sample, and 'gradient' the norm of its weights' gradient. "
+    "'channels' and fisher_s fall where the features that reach it collapse."
+)
 GUIDE = (
     "Each row describes what reaches that layer. 'channels' and 'neighbours' are log volumes: 0 "
     "if the channels, or the values at neighbouring positions, are unrelated, and down to -4.6 as "
@@ -44,7 +57,8 @@ GAPS = (
 
 @click.command()
 @click.argument("arch", required=False)
-@click.option("--model", help="Your network: package.module:factory.")
+@click.option("--model", help="Your network: module:factory, or module:factory(depth=20).")
+@click.option("--keep-weights", is_flag=True, help="Diagnose the model with its own weights.")
 @input_options()
 @shape_option
 @plot_option
@@ -53,6 +67,7 @@ GAPS = (
 def layers(
     arch: str | None,
     model: str | None,
+    keep_weights: bool,
     plot: Path | None,
     out: Path | None,
     as_json: bool,
@@ -63,20 +78,26 @@ def layers(
         raise click.UsageError("Give either one architecture or --model.")
     checked_output(out, RESULT_SUFFIXES)
     scorer = make_scorer(options)
-    table = scorer.layers(import_model(model) if model else arch, plot=plot)
+    table = scorer.layers(
+        import_model(model) if model else arch, plot=plot, keep_weights=keep_weights
+    )
     rows = table.to_dict("records")
     warnings = [*scorer.protocol.data.warnings, *table.attrs["warnings"]]
     payload = {
         "results": rows,
         "input_shape": table.attrs["input_shape"],
-        "settings": settings_of(scorer, options, arch=arch, model=model),
+        "settings": settings_of(scorer, options, arch=arch, model=model, keep_weights=keep_weights),
         "warnings": warnings + [GAPS] * (as_json and bool(table.isna().any(axis=None))),
     }
     write_result(out, payload, rows)
+    columns, guide = (HEALTH_COLUMNS, HEALTH_GUIDE) if keep_weights else (COLUMNS, GUIDE)
+    if keep_weights:
+        is_faulty = any(table.diagnosis)
+        guide += " A ! marks a layer that goes wrong." if is_faulty else " No layer goes wrong."
     lines = [
-        [row["layer"] + " (dead)" * (not row["live"])]
-        + [number(row[name], spec) for name, (_, spec) in COLUMNS.items()]
+        [row["layer"] + " (dead)" * (not row["live"]) + " !" * bool(row.get("diagnosis"))]
+        + [number(row[name], spec) for name, (_, spec) in columns.items()]
         for row in rows
     ]
-    shown = format_table(["layer", *(title for title, _ in COLUMNS.values())], lines)
-    emit(payload, f"{shown}\n\n{paragraph(GUIDE)}", as_json)
+    shown = format_table(["layer", *(title for title, _ in columns.values())], lines)
+    emit(payload, f"{shown}\n\n{paragraph(guide)}", as_json)

@@ -54,7 +54,12 @@ class ScoreCommand(click.Command):
     help="A file with one architecture a line, or a table with a column 'arch' or 'index'.",
 )
 @click.option("--sample", type=COUNT, help="Score this many random architectures.")
-@click.option("--model", "models", multiple=True, help="Your network: package.module:factory.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    help="Your network: module:factory, or module:factory(depth=20).",
+)
 @method_option
 @scorer_options()
 @selection_options

@@ -15,7 +15,7 @@ HEADER = re.compile(rf"(^|[,;\t])[\s\"]*({'|'.join(ARCH_COLUMNS)})[\s\"]*($|[,;\
 BINARY_TABLES = (".xlsx", ".xls", ".ods", ".parquet")
 NB101_CELL = re.compile(r"i[13m]*o:", re.IGNORECASE)
 NB201_CELL = re.compile(r"~\d|conv_\dx\d|skip_connect|avg_pool")
-FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*(\(.*\))?")
 
 
 def read_archs(path: Path, parse: Callable[[str], str]) -> list[str]:

@@ -20,7 +20,6 @@ from entanglement.common.files import (
     checked_output,
     write_result,
 )
-from entanglement.common.paths import check_apart
 from entanglement.common.version import VERSION
 from entanglement.data import resolve_data_dir
 from nasprobe.caveats import warnings_about
@@ -83,7 +82,8 @@ def evaluate(
         method: One method, or several.
         metric: The table's column of results, where higher is better.
         sample: Use this many random rows.
-        out: A ``.csv`` or ``.json`` file for the figures.
+        out: A ``.csv`` or ``.json`` file for the figures and each network's scores. Beside
+            ``name.csv``, the scores go to ``name.scores.csv``.
         plot: A ``.png``, ``.svg`` or ``.pdf`` file for score against accuracy.
         options: Those of `Scorer`, such as ``space``, ``dataset`` and ``seed``.
 
@@ -104,8 +104,8 @@ def evaluate(
     task = options.get("task")
     task = DATA if task == DATA else get_task(task, options.get("dataset")).name
     table = _in_percent(load_truth(truth, task, options.get("data_dir"), metric))
-    if out:
-        check_apart(out, [table.source])  # it may have been found in the data folder
+    for path in filter(None, (out, scores_path(out))):
+        checked_output(path, RESULT_SUFFIXES, [*inputs, table.source])  # it may be in data_dir
     options["space"] = options.get("space") or table.likely_space
     with _quietly():
         scorers = _scorers(methods, **options)
@@ -232,10 +232,19 @@ def _flat(figures: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
+def scores_path(out: Path | None) -> Path | None:
+    """A CSV holds one table, so the networks' scores get a file of their own."""
+    return out.with_suffix(f".scores{out.suffix}") if out and out.suffix.lower() == ".csv" else None
+
+
 def _write(evaluation: Evaluation, out: Path | None, plot: Path | None) -> None:
     truth = evaluation.truth
     source = {name: truth[name] for name in ("task", "split")}
-    write_result(out, evaluation.to_dict(), (_flat(each) | source for each in evaluation.figures))
+    if out:
+        scores = evaluation.scores.to_dict("records")
+        figures = (_flat(each) | source for each in evaluation.figures)
+        write_result(out, evaluation.to_dict() | {"scores": scores}, figures)
+        write_result(scores_path(out), None, scores)
     if plot:
         from nasprobe.evaluation.plots import plot_scores
 

@@ -37,6 +37,8 @@ class Samples:
     given: Batch = None
     warnings: tuple[str, ...] = ()
     is_stand_in: bool = False
+    example: Batch = None
+    """The user's example batch, in its own order and with any rows that repeat."""
 
     def digest(self) -> str:
         shape = self.tasks[0].input_shape if self.values is None else tuple(self.values.shape[1:])

@@ -75,7 +75,8 @@ def _example_samples(example: Any) -> Samples:
             "example must be one batch as the model takes it: a tensor, or a tuple or dict of "
             f"tensors, not a {type(example).__name__}. Give a data set or a loader as dataset=."
         )
-    return _from_batch("the example", batch, None, wanted=2, least=2, seed=0)
+    samples = _from_batch("the example", batch, None, wanted=2, least=2, seed=0)
+    return replace(samples, example=batch)
 
 
 def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Samples:

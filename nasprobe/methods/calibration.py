@@ -4,8 +4,9 @@ import hashlib
 import json
 import math
 import os
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +44,8 @@ class Calibration:
     slopes: np.ndarray = field(repr=False)
     points: np.ndarray = field(repr=False)
     bumps: np.ndarray = field(repr=False)
+    path: str | None = field(default=None, repr=False)
+    """The file that it was read from."""
 
     @property
     def is_trusted(self) -> bool:
@@ -60,6 +63,25 @@ class Calibration:
             "Give more results, or train the candidates."
         )
         return [] if self.is_trusted else [doubt]
+
+    def check_version(self, method: Method) -> None:
+        """One that was fitted to another version of the method opens, but can't score."""
+        made = self.settings
+        if made["method_version"] == method.version:
+            return
+        words = ["nasprobe", "calibrate", "--truth", "RESULTS.csv", "--method", made["method"]]
+        if not made["reads_layers"] or made.get("space") != "nb201":  # modules are of no space
+            words += ["--space", made.get("space"), "--task", made.get("task")]
+        if made.get("input_shape"):
+            words += ["--input-shape", ",".join(map(str, made["input_shape"]))]
+        words += ["--seed", made.get("seed", 0), "--out", self.path or "calibration.json"]
+        ranked = "" if self.spearman is None else f", which it ranked at {self.spearman:.2f},"
+        raise InputError(
+            f"The calibration was fitted to {self.n} networks{ranked} under version "
+            f"{made['method_version']} of {made['method']}, and can't score under version "
+            f"{method.version}. Remake it from the same table of results, and add the "
+            f"--dataset that you gave then: {shlex.join(map(str, words))}"
+        )
 
     def score(self, result: Result) -> float:
         return self.scores([result]).item()
@@ -85,17 +107,18 @@ class Calibration:
     def save(self, path: str | os.PathLike) -> None:
         """Write the JSON file that ``Scorer(calibration=path)`` reads."""
         checked_output(path, [".json"])
-        write_text(user_path(path), to_json({"format": FORMAT, **plain(self)}) + "\n")
+        saved = {name: value for name, value in plain(self).items() if name != "path"}
+        write_text(user_path(path), to_json({"format": FORMAT, **saved}) + "\n")
 
 
 def load_calibration(source: Any, method: Method) -> Calibration:
     """A method and its cheap part share their readings, and so their calibrations."""
     found = source if isinstance(source, Calibration) else _read(source)
-    name, version = found.settings.get("method"), found.settings.get("method_version")
-    if SHARED.get(name, name) != SHARED.get(method.name, method.name) or version != method.version:
+    name = found.settings.get("method")
+    if SHARED.get(name, name) != SHARED.get(method.name, method.name):
         raise InputError(
-            f"The calibration is of {name} (version {version}), not of {method.name} (version "
-            f"{method.version}). Use that method, or calibrate again."
+            f"The calibration is of {name}, not of {method.name}. Use that method, or calibrate "
+            "again."
         )
     return found
 
@@ -130,8 +153,8 @@ def _read(source: Any) -> Calibration:
         saved = json.loads(path.read_bytes())
         version = int(saved["format"])
         if version <= FORMAT:
-            return _from_json(saved)
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+            return _from_json(saved, str(path))
+    except (ValueError, LookupError, TypeError, RecursionError, OverflowError, OSError) as error:
         raise InputError(
             f"{path} is not a calibration, or is damaged ({error!r}). Write it again with "
             "nasprobe calibrate."
@@ -142,20 +165,29 @@ def _read(source: Any) -> Calibration:
     )
 
 
-def _from_json(saved: dict[str, Any]) -> Calibration:
-    values = {each.name: saved[each.name] for each in fields(Calibration)}
-    count, width = int(saved["n"]), len(saved["names"])
+def _from_json(saved: dict[str, Any], path: str) -> Calibration:
+    count, names, settings = saved["n"], saved["names"], saved["settings"]
+    figures = [saved[name] for name in ("spearman", "spearman_before", "spearman_flops")]
     shapes = {
-        "scaling": (4, width),
-        "slopes": (width,),
-        "points": (count, width),
+        "scaling": (4, len(names)),
+        "slopes": (len(names),),
+        "points": (count, len(names)),
         "bumps": (count,),
     }
-    for name, shape in shapes.items():
-        values[name] = np.asarray_chkfinite(saved[name], float).reshape(shape)
-    if not {"method", "method_version", "reads_layers"} <= set(saved["settings"]):
-        raise KeyError("settings")
-    return Calibration(**values)
+    arrays = {name: np.asarray_chkfinite(saved[name], float) for name in shapes}
+    kinds = {"method": str, "method_version": int, "reads_layers": bool}
+    is_sound = {
+        "n": type(count) is int and count >= MIN_CALIBRATED,
+        "spearman": all(value is None or abs(value) <= 1 + 1e-9 for value in figures),
+        "names": type(names) is list and names[:1] == ["score"] and {*map(type, names)} == {str},
+        "settings": all(type(settings[name]) is kind for name, kind in kinds.items()),
+        **{name: arrays[name].shape == shape for name, shape in shapes.items()},
+        "spreads": (arrays["scaling"][1::2] > 0).all(),
+    }
+    if damaged := [name for name, is_fine in is_sound.items() if not is_fine]:
+        raise ValueError(f"its {damaged[0]} can't be right")
+    after, before, by_flops = figures
+    return Calibration(count, after, before, by_flops, settings, names, path=path, **arrays)
 
 
 def readings_of(found: Result | Mapping[str, Any]) -> dict[str, float]:

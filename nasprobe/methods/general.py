@@ -1,85 +1,140 @@
-"""The score of any network, from the readings of its weight layers. See docs/method.md."""
+"""The score of any network, from its graph of stages. docs/method.md gives the reasons."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from nasprobe.networks.layers import Columns
+from nasprobe.methods.profile import profile
+from nasprobe.networks.graph import Layer, Node
+from nasprobe.networks.layers import Recording
+from nasprobe.networks.routes import Route, routes_to
+from nasprobe.networks.stages import Units, carried_shares, stage_units, stage_weights
 from nasprobe.networks.survey import Survey
 
-WEIGHTS = {"capacity": 1.0, "linearity": 1.2, "instability": -0.4, "dimension": 0.1}
-EXPONENTS = 0.8, 1.0, 2.0  # of a layer's multiply-adds, its channel volume and its spatial volume
-
-LAST_SHARE = 0.2
-PROFILED = ("channel_volume", "spatial_volume", "sensitivity")
-AVERAGED = (*PROFILED, "log_variance", "log_kurtosis", "silent_share", "sample_share")
+RECTIFIER = 0.2  # the nonlinearity of a full unit: ReLU, GELU and SiLU all reach it
 
 
-def general_terms(readings: Mapping[str, float]) -> dict[str, float]:
-    """From the means of `network_readings`. Isotropy and size count through the capacity."""
+class Constants(NamedTuple):
+    """Those that were chosen by trained accuracies. A weight of 0 leaves its term out."""
+
+    units: float = 0.5
+    """The weight of the units in the capacity. The weights have the rest."""
+    sharing: float = 0.75
+    """The power of the positions that a weight or a unit is used at."""
+    product: float = 2.0
+    """What a factor of a product counts for, beside a ReLU's unit."""
+    unmixed: float = 0.05
+    """What a unit that sees only its own position counts for."""
+    reach: float = 0.5
+    blur: float = 1.0
+    plain_depth: int = 16
+    """Past this many stages with no shortcut, networks train worse."""
+    instability: float = 2.0
+
+
+CONSTANTS = Constants()
+
+
+class Structure:
+    """The terms of the score, for the graph of one pass."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.nodes, self.samples = recording.nodes, recording.trace.samples
+        self.carried = carried_shares(self.nodes)
+        self.units = list(stage_units(self.nodes))
+
+    @cached_property
+    def routes(self) -> dict[Node, Route]:
+        return routes_to(self.nodes)
+
+    @property
+    def shortest_route(self) -> int:
+        """In stages, to the output that is computed last."""
+        return self.routes[self.nodes[-1]].stages if self.nodes else 0
+
+    def log_weights(self, constants: Constants) -> float:
+        products = {
+            use: use.products * inputs * outputs * self._discount(use, constants)
+            for use, (inputs, outputs) in self.carried.items()
+        }
+        return math.log1p(stage_weights(self.nodes, products))
+
+    def log_units(self, constants: Constants) -> float:
+        return math.log1p(sum(self._worth(units, constants) for units in self.units))
+
+    def mixing(self, constants: Constants) -> float:
+        """The log of how much of their surroundings the units see, and how sharply."""
+        changed: dict[Layer | None, list[tuple[float, float]]] = defaultdict(list)
+        for units in self.units:
+            changed[units.use.layer].append((units.changed, units.count))
+        spread = {
+            layer: _spread(layer, _mean(shares), constants) for layer, shares in changed.items()
+        }
+        seen = [
+            (
+                spread[units.use.layer] * (1 + self.routes[units.use].blur) ** -constants.blur,
+                self._worth(units, constants),
+            )
+            for units in self.units
+        ]
+        return math.log(constants.unmixed + (1 - constants.unmixed) * _mean(seen))
+
+    def _worth(self, units: Units, constants: Constants) -> float:
+        curve = units.bend.curve
+        nonlinearity = min(curve.nonlinearity / RECTIFIER, 1) if curve else constants.product
+        _, carried = self.carried[units.use]
+        return units.count * nonlinearity * carried * self._discount(units.use, constants)
+
+    def _discount(self, use: Node, constants: Constants) -> float:
+        """Turns a count over the batch into one for a sample, with its positions to a power."""
+        positions = use.layer.positions if use.layer else 0
+        return (
+            max(positions, 1) ** constants.sharing / positions / self.samples if positions else 0.0
+        )
+
+
+def _spread(layer: Layer | None, changed: float, constants: Constants) -> float:
+    """From 0 if a change of the input stays at one of the layer's positions, to 1 at all."""
+    positions = layer.activations / max(layer.channels, 1) if layer else 1
+    if positions <= 1 or not constants.reach:
+        return 1.0
+    reached = max(changed * positions, 1)
+    return (1 - reached**-constants.reach) / (1 - positions**-constants.reach)
+
+
+def _mean(weighted: list[tuple[float, float]]) -> float:
+    total = sum(weight for _, weight in weighted)
+    return sum(value * weight for value, weight in weighted) / total if total else 0.0
+
+
+def general_score(readings: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:
+    """The score and its terms, then what a calibration starts from, out of `network_readings`."""
+    capacity = (1 - constants.units) * readings["log_weights"] + constants.units * readings[
+        "log_units"
+    ]
+    instability = np.log(np.maximum(readings["shortest_route"] / constants.plain_depth, 1))
     return {
+        "score": capacity + readings["mixing"] - constants.instability * instability,
+        "capacity": capacity,
+        "mixing": readings["mixing"],
+        "instability": instability,
         "isotropy": readings["channel_volume"] + readings["spatial_volume"],
-        "capacity": readings["capacity"],
         "linearity": readings["log_layers"] - readings["log_depth"],
-        "instability": max(readings["growth"], 0.0),
         "size": (readings["log_params"] + readings["log_flops"]) / 2,
     }
 
 
-def capacity(body: Columns, exponents: Sequence[float] = EXPONENTS) -> float:
-    """The multiply-adds of the layers, each discounted by how flat its input is."""
-    cost, channel, spatial = exponents
-    volumes = channel * body["channel_volume"] + spatial * body["spatial_volume"]
-    return math.log1p(body["flops"] ** cost @ np.exp(volumes))
-
-
-def body_of(survey: Survey, layers: Columns) -> Columns:
-    """Without embeddings and the classifier, whose sizes follow from the data."""
-    is_read = np.array([layer.kind != "embedding" for layer in survey.live], dtype=bool)
-    if is_read.sum() > 1 and survey.live[-1].kind == "linear":
-        is_read[-1] = False
-    names = (*layers, *AVERAGED)
+def network_readings(survey: Survey, real: Recording, small: Recording) -> dict[str, float]:
+    """One draw in a few dozen numbers: the score takes four, and a calibration all."""
+    whole = Structure(real)
+    part = whole if small is real else Structure(small)
     return {
-        name: _filled(layers[name][is_read]) if is_read.any() else np.zeros(1) for name in names
-    }
-
-
-def network_readings(survey: Survey, layers: Columns) -> dict[str, float]:
-    """One draw's layers in a few dozen numbers: the score takes four, and a calibration all."""
-    body, count = body_of(survey, layers), sum(each.kind != "embedding" for each in survey.live)
-    flops, positions = body["flops"], np.maximum(body["activations"] / body["channels"].clip(1), 1)
-    last = max(2, int(LAST_SHARE * len(flops)))
-    found = {
-        "capacity": capacity(body),
-        "growth": body["sensitivity"][-last:].mean() - body["sensitivity"][0],
-        "log_layers": math.log(max(count, 1)),
-        "log_depth": math.log(max(survey.route.depth, 1)),
-        "log_shortest_route": math.log1p(survey.route.shortest),
-        "log_longest_route": math.log1p(survey.route.longest),
-        "log_mean_depth": math.log1p(body["depth"].mean()),
-        "distinct_depths": len(np.unique(body["depth"])) / len(flops),
-        "log_final_positions": math.log(positions[positions > 1][-1:].max(initial=1)),
-        "mean_log_positions": np.log(positions).mean(),
-    }
-    for name in ("params", "flops", "activations", "channels"):
-        found[f"log_{name}"] = math.log1p(layers[name].sum())
-    for name in ("params", "flops", "fan_in", "channels"):
-        logs = np.log1p(body[name])
-        found |= {f"mean_log_{name}": logs.mean(), f"spread_log_{name}": logs.std()}
-    for name in AVERAGED:
-        found[name] = body[name].mean()
-    for name in PROFILED:
-        found[f"{name}_by_position"] = np.average(body[name], weights=positions)
-    for name in ("params", "flops"):
-        found[f"log_root_{name}"] = math.log1p(np.sqrt(body[name]).sum())
-    found |= {f"uses_of_{name}": math.log1p(uses) for name, uses in survey.operations.items()}
-    return {name: float(value) for name, value in found.items()}
-
-
-def _filled(values: np.ndarray) -> np.ndarray:
-    """A reading that a layer lacks, as a gate lacks neighbours, comes from the layers around it."""
-    known = np.flatnonzero(np.isfinite(values))
-    if not len(known):
-        return np.zeros(len(values))
-    return np.interp(np.arange(len(values)), known, values[known])
+        "log_weights": whole.log_weights(CONSTANTS),
+        "log_units": whole.log_units(CONSTANTS),
+        "mixing": part.mixing(CONSTANTS),
+        "shortest_route": whole.shortest_route,
+    } | profile(survey, small.recorder)

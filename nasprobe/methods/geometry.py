@@ -11,7 +11,6 @@ from nasprobe.methods import PAPER_MEASURES, general
 from nasprobe.methods.method import Readings, Summary, mean, means_and_spreads
 from nasprobe.methods.paper import selection_rules
 from nasprobe.methods.probed import ProbedMethod, by_network, feature_measures
-from nasprobe.networks.layers import layer_readings
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import Probe
 from nasprobe.protocol import Protocol
@@ -19,9 +18,9 @@ from nasprobe.protocol import Protocol
 BLOCK_WEIGHTS = {
     "isotropy": 1.0,
     "capacity": 1.0,
-    "linearity": 1.5,
+    "linearity": 1.0,
     "instability": -3.0,
-    "size": 0.4,
+    "size": 0.45,
     "dimension": 0.1,
 }
 
@@ -34,7 +33,7 @@ class Screen(ProbedMethod):
     """The terms that need no more than one pass of a few samples."""
 
     name = "screen"
-    version = 2
+    version = 3
     samples = 4
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
@@ -51,7 +50,7 @@ class Geometry(ProbedMethod):
     """The screen's terms over more draws, with the features' FisherS and angles."""
 
     name = "geometry"
-    version = 2
+    version = 3
     inits = 3
     screened_by = Screen()
 
@@ -78,8 +77,7 @@ def _readings(probe: Probe, draws: range, repeats: int, limit: int | None) -> di
     """Each shaped ``(networks, draws)``. Blocks are read in ``repeats`` draws for each of these."""
     if isinstance(probe, ModuleProbe) and not probe.has_blocks:
         survey = probe.check()
-        layers = (layer_readings(survey.live, probe.recorded(number)) for number in draws)
-        rows = [general.network_readings(survey, each) for each in layers]
+        rows = [general.network_readings(survey, *probe.recorded(number)) for number in draws]
         table = torch.tensor([list(row.values()) for row in rows], dtype=torch.float64)
         return dict(zip(rows[0], table.T[:, None], strict=True))
     blocks = probe.blocks(range(repeats * draws.start, repeats * draws.stop), limit)._asdict()
@@ -91,9 +89,8 @@ def _readings(probe: Probe, draws: range, repeats: int, limit: int | None) -> di
 def _scored(readings: Readings, more: dict[str, float]) -> Summary:
     if "fullness" not in readings:
         means = {name: mean(values) for name, values in readings.items()}
-        terms = general.general_terms(means) | more
-        score = sum(general.WEIGHTS.get(name, 0) * value for name, value in terms.items())
-        return {"score": score, **terms, "readings": means}
+        terms = {name: float(value) for name, value in general.general_score(means).items()}
+        return {**terms, **more, "readings": means}
     terms = {
         "isotropy": mean(readings["isotropy"]),
         "capacity": math.log1p(mean(readings["fullness"])),

@@ -12,10 +12,11 @@ from torch.overrides import TorchFunctionMode
 
 from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, count, leading
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.module_probe import Unscorable
 from nasprobe.networks.network import Network, call
 from nasprobe.networks.survey import is_broken
-from nasprobe.networks.trace import Layer, as_maps
+from nasprobe.networks.trace import as_maps
 from nasprobe.result import NOT_FINITE
 
 # Each of these is positive exactly where its input is.

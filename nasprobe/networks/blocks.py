@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, count, tensors_in
 from nasprobe.measures.activations import Activations
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.network import Network
 from nasprobe.networks.probe import BlockMeasures, fullness, measure_block
-from nasprobe.networks.trace import Finished, Layer, as_maps
+from nasprobe.networks.trace import Finished, as_maps
 
 
 def named_modules(model: nn.Module, patterns: Sequence[str]) -> dict[str, nn.Module]:

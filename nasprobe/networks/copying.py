@@ -12,6 +12,7 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from entanglement.common.errors import InputError
+from nasprobe.networks.operations import QUANTISED
 from nasprobe.networks.parameters import is_kept
 
 IMMUTABLE = {type(None), bool, int, float, str}
@@ -19,18 +20,18 @@ MODULE_HOOKS = {name for name in vars(nn.Module()) if "hooks" in name}
 NO_VALUE = torch.full((), torch.nan, dtype=torch.float32, device="cpu")
 
 
-def private_copy(model: nn.Module) -> nn.Module:
+def private_copy(model: nn.Module, with_weights: bool = False) -> nn.Module:
     """The model's structure, without wrappers, hooks or parametrisations.
 
-    Its weights take no memory until they are drawn. `copy.deepcopy` would copy them, and takes
-    longer on a small network than scoring it does.
+    Unless ``with_weights``, its weights take no memory until they are drawn. `copy.deepcopy` would
+    copy them, and takes longer on a small network than scoring it does.
     """
     model = getattr(model, "_orig_mod", model)  # torch.compile
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
     try:
         with torch.inference_mode(False), torch.no_grad():
-            modules = _Copier(model).modules
+            modules = _Copier(model, with_weights).modules
             for module in modules:
                 _remove_reparametrisations(module)
     except (TypeError, RuntimeError) as error:
@@ -41,7 +42,8 @@ def private_copy(model: nn.Module) -> nn.Module:
 
 
 class _Copier:
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, with_weights: bool) -> None:
+        self.with_weights = with_weights
         self.memo: dict[int, Any] = {}
         self.forwards: dict[type, Any] = {}
         originals = list(model.modules())
@@ -53,9 +55,11 @@ class _Copier:
     def _shell(self, module: nn.Module) -> nn.Module:
         if isinstance(module, torch.jit.ScriptModule):
             raise InputError("TorchScript can't be copied. Give the module before scripting.")
+        if ".quantized" in type(module).__module__:
+            raise InputError(QUANTISED)
         for name, values in module._parameters.items():
             if values is not None and id(values) not in self.memo:
-                self.memo[id(values)] = _placeholder(module, name, values)
+                self.memo[id(values)] = _placeholder(module, name, values, self.with_weights)
         shell = self.memo[id(module)] = object.__new__(type(module))
         return shell
 
@@ -142,7 +146,7 @@ def _contents(cell: CellType) -> Any:
     return None if cell == CellType() else cell.cell_contents
 
 
-def _placeholder(module: nn.Module, name: str, values: nn.Parameter) -> Tensor:
+def _placeholder(module: nn.Module, name: str, values: nn.Parameter, with_weights: bool) -> Tensor:
     if nn.parameter.is_lazy(values):
         return nn.UninitializedParameter()
     if values.is_meta:
@@ -150,6 +154,8 @@ def _placeholder(module: nn.Module, name: str, values: nn.Parameter) -> Tensor:
     if is_kept(module, name, values):
         return nn.Parameter(values.detach().clone(), requires_grad=False)
     kind = values.dtype if values.is_complex() else torch.float32
+    if with_weights:
+        return nn.Parameter(values.detach().to("cpu", kind, copy=True))
     return nn.Parameter(NO_VALUE.to(kind).expand(values.shape))
 
 
@@ -157,6 +163,7 @@ def _remove_reparametrisations(module: nn.Module) -> None:
     for key, hook in list(module._forward_pre_hooks.items()):
         if isinstance(hook, WeightNorm | SpectralNorm):
             del module._forward_pre_hooks[key]
+            hook(module.cpu().float().eval(), None)  # its weight may be that of an earlier pass
             weight = getattr(module, hook.name)
             for suffix in ("", "_g", "_v", "_u", "_orig"):
                 if hasattr(module, hook.name + suffix):

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from entanglement.measures.fisher import fisher_dimension
+from nasprobe.inputs.batches import Batch
 from nasprobe.inputs.tasks import Task
 from nasprobe.measures.angles import angles
+from nasprobe.networks.diagnosis import diagnose
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.layers import Recorder, layer_readings, reading_task
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import with_twin
-from nasprobe.networks.trace import Layer
 from nasprobe.networks.weights import kaiming_from_bank
 from nasprobe.protocol import BATCH, Protocol
 
@@ -26,6 +28,11 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
     protocol, survey = probe.protocol, probe.survey
     samples = min(max(protocol.samples, LEAST_SAMPLES), BATCH)
 
+    def batch_for(task: Task) -> Batch:
+        if survey.is_whole:
+            return protocol.data.example
+        return with_twin(protocol.inputs(task), samples, protocol.seed, 0)
+
     def record(task: Task) -> tuple[Recorder, dict[tuple, list[Tensor]]]:
         recorder, pooled = Recorder(), defaultdict(list)
 
@@ -33,12 +40,18 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
             recorder(layer, inputs, output)
             pooled[layer.key].append(inputs[:-1].mean((1, 2)))
 
-        probe.network.traced(with_twin(protocol.inputs(task), samples, protocol.seed, 0), observe)
+        probe.network.traced(batch_for(task), observe)
         return recorder, pooled
 
     probe.network.redraw(0, kaiming=kaiming_from_bank)
     recorder, pooled = probe.on_smallest([reading_task(survey.task)], record)
     readings = layer_readings(survey.layers, recorder)
+    health: dict[tuple, dict[str, Any]] = defaultdict(dict)
+    if probe.keeps_weights:
+        health = probe.on_smallest(
+            [reading_task(survey.task)],
+            lambda task: diagnose(probe.network, batch_for(task), survey),
+        )
     return [
         {
             "layer": layer.name,
@@ -52,6 +65,7 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
             **{name: readings[name][row] for name in SHOWN},
             **dict.fromkeys(MEASURES, torch.nan),
             **_measures(pooled[layer.key], protocol),
+            **health[layer.key],
         }
         for row, layer in enumerate(survey.layers)
     ]
@@ -61,6 +75,8 @@ def _measures(uses: list[Tensor], protocol: Protocol) -> dict[str, float]:
     if not uses or not (points := torch.stack(uses).mean(0).double()).isfinite().all():
         return {}
     labels = protocol.data.labels[: len(points)].to(points.device)
+    points = points[: min(len(labels), BATCH)]
+    labels = labels[: len(points)]
     found = {
         "fisher_s": fisher_dimension(points, protocol.reference_alpha),
         **angles(points, labels),

@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nasprobe.inputs.batches import Batch
+from nasprobe.inputs.batches import Batch, count, leading, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.activations import CHANNELS
 from nasprobe.measures.maps import map_readings
+from nasprobe.networks.graph import Layer, Node, live_nodes
+from nasprobe.networks.network import Network
 from nasprobe.networks.probe import with_twin
-from nasprobe.networks.trace import Layer
+from nasprobe.networks.trace import Trace
 from nasprobe.protocol import Protocol
 
-READING_SAMPLES = 4
+READING_SAMPLES = 3  # and two twins of the first
+POKE = 3.0  # in standard deviations: enough to pass a ReLU or win a max pooling
+MOST_VALUES = 2**23  # in a batch that is enlarged for a mixture of experts
 READING_SIDE = 64
 WINDOW_SIDE = 16
 SIZES = ("params", "flops", "activations", "fan_in", "channels", "depth")
@@ -44,12 +49,45 @@ class Recorder:
         return torch.cat(alike, 1) if alike[1:] else next(iter(alike), None)
 
 
+@dataclass(frozen=True)
+class Recording:
+    """One pass, with the layers' inputs and the nodes that lead to the output."""
+
+    trace: Trace
+    outputs: list[Tensor]
+    recorder: Recorder
+    nodes: list[Node]
+
+
+def record(network: Network, batch: Batch, is_poked: bool = False) -> Recording:
+    """A mixture of experts is run again, on as many copies of the samples as reach all alike."""
+    samples = count(batch)
+    for is_last in (False, True):
+        recorder = Recorder()
+        observe = recorder if samples > 1 else None
+        trace, outputs = network.traced(batch, observe, is_poked=is_poked, routes_evenly=True)
+        even = trace.routing.even_batch(samples)
+        if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
+            break
+        batch = take(batch, torch.arange(even) % samples)
+    nodes = live_nodes(trace.wiring.nodes, map(trace.node_of, outputs))
+    return Recording(trace, outputs, recorder, nodes)
+
+
 def reading_task(task: Task) -> Task:
     return shrunk(task, READING_SIDE)
 
 
 def reading_batch(protocol: Protocol, task: Task, number: int) -> Batch:
-    return with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number)
+    """A sample, a twin with its middle value changed, more samples, and a faintly noisy twin."""
+    batch = with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number)
+    batch = take(batch, [0, *range(count(batch))])
+    values = leading(batch)
+    if values.is_floating_point():
+        values[1, *(side // 2 for side in values.shape[1:])] += POKE * (values.std() or 1)
+    else:
+        values[1] = values[-1]  # the twin of token ids has one of them changed
+    return batch
 
 
 def layer_readings(layers: Sequence[Layer], recorder: Recorder) -> Columns:

@@ -12,12 +12,12 @@ from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, copied_to, count, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.networks.blocks import Taps, named_modules, read_blocks
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.guessing import likely_tasks
-from nasprobe.networks.layers import Recorder, reading_batch, reading_task
+from nasprobe.networks.layers import Recording, reading_batch, reading_task, record
 from nasprobe.networks.network import Network
 from nasprobe.networks.probe import CELL_IMAGES, BlockMeasures, Probe, with_twin
 from nasprobe.networks.survey import UNSUITED, Survey, survey
-from nasprobe.networks.trace import Layer
 from nasprobe.networks.weights import kaiming_from_bank, kaiming_uniform
 from nasprobe.protocol import Protocol
 from nasprobe.result import DISCONNECTED, NOT_FINITE
@@ -46,6 +46,8 @@ class ModuleProbe(Probe):
         task: Task | None = None,
         size: Callable[[], tuple[int, int]] | None = None,
     ) -> None:
+        self.keeps_weights = False
+        """Whether it is read with the weights that it was built with."""
         self.build, self.protocol, self.task, self._size = build, protocol, task, size
         self.block_names: Sequence[str] = protocol.blocks or ()
         self.has_blocks = bool(self.block_names)
@@ -53,7 +55,7 @@ class ModuleProbe(Probe):
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.build(), self.protocol)
+        return Network(self.build(), self.protocol, self.keeps_weights)
 
     @cached_property
     def survey(self) -> Survey:
@@ -79,6 +81,11 @@ class ModuleProbe(Probe):
 
     def samples(self) -> Batch:
         """A copy of the protocol's samples, at the real size and on the device."""
+        if self.survey.is_whole:
+            raise InputError(
+                "The model takes the example only whole, and this method needs a batch of samples. "
+                "Use geometry, screen, params or flops."
+            )
         inputs = self.protocol.inputs(self.survey.task)
         return copied_to(self.protocol.device, take(inputs, slice(self.protocol.samples)))
 
@@ -106,19 +113,18 @@ class ModuleProbe(Probe):
         live = self.check().live
         return [(sum(each.params for each in live), round(sum(each.flops for each in live)))]
 
-    def recorded(self, number: int) -> Recorder:
-        """Each layer's activations in one draw."""
-        found = self.check()
-        if number == 0 and found.recorded:
-            return found.recorded
+    def recorded(self, number: int) -> tuple[Recording, Recording]:
+        """One draw: a pass at the real size, and one of several samples, which may be smaller."""
+        survey = self.check()
+        if survey.is_whole or (number == 0 and survey.recording.trace.watch.is_poked):
+            return survey.recording, survey.recording
 
-        def record(task: Task) -> Recorder:
-            recorder = Recorder()
-            self.network.traced(reading_batch(self.protocol, task, number), recorder)
-            return recorder
+        def read(task: Task) -> tuple[Recording, Recording]:
+            small = record(self.network, reading_batch(self.protocol, task, number), is_poked=True)
+            return (small if task == survey.task else survey.recording), small
 
         self.network.redraw(number, kaiming=kaiming_from_bank)
-        return self.on_smallest([reading_task(found.task)], record)
+        return self.on_smallest([reading_task(survey.task)], read)
 
     def blocks(self, draws: range, limit: int | None = None) -> BlockMeasures:
         blocks = list(named_modules(self.network.model, self.block_names).values())
@@ -137,6 +143,8 @@ class ModuleProbe(Probe):
 
     def features(self, draws: range, full_size: bool) -> Tensor:
         def read(task: Task) -> Tensor:
+            if self.survey.is_whole:
+                return self.pooled(self.protocol.data.example)[: len(self.protocol.labels())]
             return torch.cat([self.pooled(batch) for batch in self.protocol.batches(task)])
 
         task, each = self.check().task, []
@@ -162,8 +170,11 @@ class ModuleProbe(Probe):
             if last and layer.key == last.key:
                 found.append(inputs.mean((1, 2)))
 
-        _, outputs = self.network.traced(batch, observe, last if last and last.uses == 1 else None)
-        return torch.stack(found).mean(0) if found else outputs[0].reshape(count(batch), -1).float()
+        until = last if last and last.uses == 1 and last.positions >= 1 else None
+        _, outputs = self.network.traced(batch, observe, until=until)
+        if found and last and last.positions >= 1:  # an expert gets only some of the samples
+            return torch.stack(found).mean(0)
+        return outputs[0].reshape(count(batch), -1).float()
 
     def _last_layer(self) -> Layer | None:
         return next((each for each in self.survey.live[::-1] if each.kind != "embedding"), None)

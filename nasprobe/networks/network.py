@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 from entanglement.common.compute import cudnn_settings
 from nasprobe.inputs.batches import Batch, copied_to, count, tensors_in
 from nasprobe.networks.parameters import Kaiming, constant_start, is_matrix, small_normal
-from nasprobe.networks.trace import Finished, Layer, Observer, Trace
+from nasprobe.networks.trace import Finished, Observer, Trace, Watch
 from nasprobe.networks.weights import KAIMING_GAIN, kaiming_uniform
 from nasprobe.protocol import Protocol
 
@@ -20,10 +21,15 @@ ATTENTION = nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEnc
 
 
 class Network:
-    """Takes over ``model``: in eval mode, so without dropout, but on each batch's statistics."""
+    """Takes over ``model``: in eval mode, so without dropout, but on each batch's statistics.
 
-    def __init__(self, model: nn.Module, protocol: Protocol | None = None) -> None:
-        self.model = model
+    With ``keeps_weights``, nothing is ever redrawn.
+    """
+
+    def __init__(
+        self, model: nn.Module, protocol: Protocol | None = None, keeps_weights: bool = False
+    ) -> None:
+        self.model, self.keeps_weights = model, keeps_weights
         self.device = protocol.device if protocol else "cpu"
         self.seed, self.gain = (protocol.seed, protocol.gain) if protocol else (0, KAIMING_GAIN)
         self._keeps_statistics = bool(protocol and protocol.running_statistics)
@@ -48,24 +54,28 @@ class Network:
         if self.drawn != (number, gain, kaiming):
             self.drawn = number, gain, kaiming
             for name, values, start in self._starts:
-                if isinstance(start, Tensor):
+                if self.keeps_weights:
+                    values.data = values.data.to(device)
+                elif isinstance(start, Tensor):
                     values.data = start.to(device, copy=True)
-                    continue
-                drawn = (kaiming if start else small_normal)(
-                    tuple(values.shape), gain, seed, number, name
-                )
-                values.data = drawn.to(device, values.dtype if values.is_complex() else None)
+                else:
+                    draw = kaiming if start else small_normal
+                    drawn = draw(tuple(values.shape), gain, seed, number, name)
+                    values.data = drawn.to(device, values.dtype if values.is_complex() else None)
         return self.model
 
     def traced(
-        self, batch: Batch, observe: Observer | None = None, until: Layer | None = None
+        self, batch: Batch, observe: Observer | None = None, **watch: Any
     ) -> tuple[Trace, list[Tensor]]:
-        """Run a copy of ``batch`` on the weights that were last drawn, without gradients."""
+        """Run a copy of ``batch`` on the weights that were last drawn, without gradients.
+
+        The keywords are the other fields of `Watch`.
+        """
         batch = copied_to(self.device, batch)
         with torch.no_grad(), _unfused() if self._is_recurrent else contextlib.nullcontext():
             if self._is_lazy:
                 self._materialise(batch)
-            trace = Trace(self.parameters, batch, observe, until)
+            trace = Trace(self.parameters, batch, Watch(observe, **watch), self.keeps_weights)
             with contextlib.suppress(Finished), trace:
                 return trace, call(self.model, batch)
         return trace, []
@@ -100,7 +110,7 @@ class Network:
             if values is not None and not nn.parameter.is_lazy(values):
                 kind = torch.float32 if values.is_floating_point() else None
                 values = module._buffers[name] = values.to(self.device, kind)
-                if name in ("running_mean", "running_var"):
+                if name in ("running_mean", "running_var") and not self.keeps_weights:
                     values.fill_(name == "running_var")
 
     def _list_parameters(self) -> bool:
@@ -132,14 +142,16 @@ class Network:
 
 def call(model: nn.Module, batch: Batch) -> list[Tensor]:
     """The tensors that the model returns. A tuple or a dict holds its arguments."""
-    if not isinstance(batch, tuple | Mapping):
-        return list(tensors_in(model(batch)))
-    args, kwargs = _arguments(inspect.signature(model.forward), batch)
-    return list(tensors_in(model(*args, **kwargs)))
+    args, kwargs = _arguments(model, batch)
+    with _uncompiled():
+        return list(tensors_in(model(*args, **kwargs)))
 
 
-def _arguments(signature: inspect.Signature, batch: Batch) -> tuple[tuple, Mapping[str, Any]]:
+def _arguments(model: nn.Module, batch: Batch) -> tuple[tuple, Mapping[str, Any]]:
     """Spread out if ``forward`` can take them so, and else as its one argument."""
+    if not isinstance(batch, tuple | Mapping):
+        return (batch,), {}
+    signature = inspect.signature(model.forward)
     attempts: list[tuple[tuple, Mapping[str, Any]]] = [(batch, {})]
     if isinstance(batch, Mapping):
         known = {name: value for name, value in batch.items() if name in signature.parameters}
@@ -149,6 +161,13 @@ def _arguments(signature: inspect.Signature, batch: Batch) -> tuple[tuple, Mappi
             signature.bind(*args, **kwargs)
             return args, kwargs
     return (batch,), {}
+
+
+def _uncompiled() -> contextlib.AbstractContextManager:
+    """Compiled parts run as they were written. There are none until the compiler is imported."""
+    if "torch._dynamo" in sys.modules or "torch.nn.attention.flex_attention" in sys.modules:
+        return torch.compiler.set_stance("force_eager")
+    return contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from nasprobe.inputs.tasks import Task
+from nasprobe.networks.layers import record
 from nasprobe.networks.network import Network
 
 SAMPLES = 3  # a norm over pooled features needs several
@@ -14,5 +15,6 @@ def count_size(model: nn.Module, task: Task) -> tuple[int, int]:
     """Takes over ``model``. The multiply-adds are for one sample."""
     network = Network(model.to("cpu", torch.float32))
     kind = torch.int64 if task.vocabulary else torch.float32
-    trace, _ = network.traced(torch.zeros(SAMPLES, *task.input_shape, dtype=kind, device="cpu"))
-    return network.params, round(trace.flops)
+    batch = torch.zeros(SAMPLES, *task.input_shape, dtype=kind, device="cpu")
+    flops = record(network, batch).trace.flops
+    return network.params, round(flops)

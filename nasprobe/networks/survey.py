@@ -1,5 +1,6 @@
 """What one pass at the real size shows: the input that fits, the costs, and the live layers."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,17 +12,21 @@ from torch import Tensor
 from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import take
 from nasprobe.inputs.tasks import Task
-from nasprobe.networks.layers import Recorder, reading_batch, reading_task
+from nasprobe.networks.graph import FED, Layer
+from nasprobe.networks.layers import Recording, reading_batch, reading_task, record
 from nasprobe.networks.network import Network
-from nasprobe.networks.origins import FED, Origin
 from nasprobe.networks.parameters import is_matrix
-from nasprobe.networks.trace import Layer, Trace
+from nasprobe.networks.trace import Trace
 from nasprobe.networks.weights import kaiming_from_bank
 from nasprobe.protocol import Protocol
 
 # What a model raises on an input that it was not made for.
 UNSUITED = RuntimeError, ValueError, TypeError, AssertionError, LookupError, AttributeError
 NAMES_SHOWN = 3
+LOST = (
+    "Its values pass through code that torch can't see, so the score leaves out the layers before "
+    "or after that."
+)
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,13 @@ class Survey:
     flops: int
     layers: list[Layer]
     live: list[Layer]
-    route: Origin
-    """Of the output."""
-    operations: dict[str, int]
-    """How often each kind of operation runs on the way to the output."""
     is_connected: bool
     is_finite: bool
     warnings: tuple[str, ...]
-    recorded: Recorder | None
-    """The layers' activations in the first draw, if this pass had enough samples for that."""
+    recording: Recording
+    """The pass itself, in the first draw."""
+    is_whole: bool
+    """Whether the model takes the example only whole, as it does the nodes of one graph."""
 
     @cached_property
     def live_keys(self) -> set[tuple]:
@@ -50,14 +53,17 @@ class Survey:
 
 def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Survey:
     """On the first of ``tasks`` whose input the network accepts."""
-    failures: list[tuple[Task, Exception]] = []
+    failures: dict[Task, Exception] = {}
     network.redraw(0, kaiming=kaiming_from_bank)
     for task in dict.fromkeys(tasks):
         try:
-            return _surveyed(network, protocol, task)
+            return _summary(network, task, _recorded(network, protocol, task), is_whole=False)
         except UNSUITED as error:
-            failures.append((task, error))
-    task, cause = failures[0]
+            failures[task] = error
+    task, cause = next(iter(failures.items()))
+    if protocol.data.example is not None and not protocol.input_shape:
+        with contextlib.suppress(*UNSUITED):
+            return _summary(network, task, record(network, protocol.data.example), is_whole=True)
     if isinstance(cause, InputError):
         raise cause
     raise InputError(
@@ -67,46 +73,39 @@ def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Surve
     ) from cause
 
 
-def _surveyed(network: Network, protocol: Protocol, task: Task) -> Survey:
+def _recorded(network: Network, protocol: Protocol, task: Task) -> Recording:
     if reading_task(task) != task:
         # Its layers will be read on smaller inputs, so one of these large ones is enough.
-        one = take(protocol.inputs(task), slice(1))
-        try:
-            return _summary(network, task, *network.traced(one), None)
-        except UNSUITED:
-            pass  # a norm over pooled features needs several
-    recorder = Recorder()
-    batch = reading_batch(protocol, task, 0)
-    return _summary(network, task, *network.traced(batch, recorder), recorder)
+        with contextlib.suppress(*UNSUITED):  # a norm over pooled features needs several
+            return record(network, take(protocol.inputs(task), slice(1)))
+    return record(network, reading_batch(protocol, task, 0), is_poked=True)
 
 
-def _summary(
-    network: Network, task: Task, trace: Trace, outputs: list[Tensor], recorder: Recorder | None
-) -> Survey:
+def _summary(network: Network, task: Task, recording: Recording, is_whole: bool) -> Survey:
+    trace, outputs = recording.trace, recording.outputs
     if not outputs:
         raise InputError(f"{type(network.model).__name__} returns no tensor.")
-    route = trace.origin(outputs)
-    reaching = route.sources
+    reaching = 0
+    for output in outputs:
+        reaching |= trace.node_of(output).sources
     by_sample = [o for o in outputs if o.is_floating_point() and o.shape[:1] == (trace.samples,)]
     is_connected = bool(reaching & FED)
     if by_sample and trace.samples > 1:
         is_connected = not all(torch.equal(each[1:], each[:-1]) for each in by_sample)
-    # A compiled extension can write to a tensor unseen. Then every layer is taken to be live.
     is_lost = is_connected and not reaching & FED
     layers = list(trace.layers.values())
-    live = [each for each in layers if is_lost or (each.is_fed and each.sources & reaching)]
+    live = [layer for layer in layers if is_lost or (layer.is_fed and layer.sources & reaching)]
     return Survey(
         task,
         params=network.params,
         flops=round(trace.flops),
         layers=layers,
         live=live,
-        route=route,
-        operations={name: (steps & route.steps).bit_count() for name, steps in trace.steps.items()},
         is_connected=is_connected,
         is_finite=not any(map(is_broken, outputs)),
-        warnings=_unaccounted(network, trace),
-        recorded=recorder,
+        warnings=(LOST,) * is_lost + _unaccounted(network, trace),
+        recording=recording,
+        is_whole=is_whole,
     )
 
 

@@ -1,49 +1,28 @@
 """The operations of a forward pass, seen as they run, so that a weight counts wherever it is used.
 
 Below the modules and functions that a model is written in, torch has only a few operations that
-multiply by a matrix. Each tensor's memory is tagged with the parameters that it came from, and
-with whether it came from the input.
+multiply by a matrix.
 """
 
-from collections import defaultdict
+import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, count, tensors_in
-from nasprobe.networks.origins import CONSTANT, FED, Origin, joined
+from nasprobe.measures.maps import changed_share
+from nasprobe.networks import operations
+from nasprobe.networks.graph import FED, Layer, Node, Step
+from nasprobe.networks.operations import MATRIX_PRODUCTS
+from nasprobe.networks.routing import CHOICES, RoundRobin
+from nasprobe.networks.wiring import Operand, Wiring, distinct
 
-# The place of the left factor among the arguments.
-PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "addmm": 1, "baddbmm": 1, "addbmm": 1, "addmv": 1}
-LOOK_UPS = ("embedding", "_embedding_bag", "_embedding_bag_forward_only")
-SHIFTS = ("add", "sub", "rsub", "cat", "stack", "where", "copy", "index_put", "native_layer_norm")
-REARRANGEMENTS = ("_unsafe_view", "clone", "copy", "_to_copy")
+SHIFTS = (*operations.SUMS, "cat", "stack", "where", "copy", "index_put", "native_layer_norm")
 SMALL_SCALE = 0.2
-
-
-@dataclass(eq=False)
-class Layer:
-    """One weight, over all its uses."""
-
-    key: tuple
-    """The same in every trace of a network."""
-    name: str
-    kind: str
-    sources: int
-    params: int
-    fan_in: int
-    channels: int
-    flops: float = 0
-    """For one sample, as are the `activations` that it gives."""
-    activations: float = 0
-    uses: int = 0
-    depth: float = 0.0
-    is_fed: bool = False
+LEAK = 0.02
 
 
 class Finished(Exception):
@@ -54,42 +33,44 @@ Observer = Callable[[Layer, Tensor, Tensor], None]
 """Takes a layer, and its input and output as ``(samples, height, width, channels)``."""
 
 
-class Trace(TorchDispatchMode):
-    """Run a model inside it, on ``batch``.
+class Watch(NamedTuple):
+    """What a trace does besides building the graph."""
 
-    It ends before the linear layer ``until``, whose input is then observed as its output too.
-    """
+    observe: Observer | None = None
+    until: Layer | None = None
+    """End before this linear layer, whose input is then observed as its output too."""
+    is_poked: bool = False
+    """The second sample is the first with one value changed: measure how far that spreads."""
+    routes_evenly: bool = False
+    on_bend: Callable[[Node, Tensor], None] | None = None
+    """Takes each nonlinear step, and its output."""
+
+
+class Trace(TorchDispatchMode):
+    """Run a model inside it, on ``batch``."""
+
+    supports_higher_order_operators = True
 
     def __init__(
-        self,
-        parameters: Mapping[str, Tensor],
-        batch: Batch,
-        observe: Observer | None,
-        until: Layer | None,
+        self, parameters: Mapping[str, Tensor], batch: Batch, watch: Watch, keeps_weights: bool
     ) -> None:
         super().__init__()
+        self.keeps_weights = keeps_weights
         self.parameters = list(parameters.items())
-        self.samples = count(batch)
-        self.observe, self.until = observe, until
+        self.samples, self.watch = count(batch), watch
+        changed = functools.partial(changed_share, samples=self.samples)
+        self.wiring = Wiring(parameters, batch, changed if watch.is_poked else None)
+        self.node_of = self.wiring.node_of
+        self.routing = RoundRobin()
         self.layers: dict[tuple, Layer] = {}
         self.flops = 0.0
         self.used = self.counted = 0
-        self.steps: dict[str, int] = defaultdict(int)
-        """For each kind of operation, a bit for each time that it ran on the input."""
-        self._step, self._latest = 1, Origin(FED)
         self.other_uses: dict[str, int] = {}
-        self._origins = {
-            _memory(each): Origin(2 << n) for n, each in enumerate(parameters.values())
-        }
-        self._origins |= {_memory(each): Origin(FED) for each in tensors_in(batch)}
         self._folded: tuple[int, torch.Size] = 0, torch.Size()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or torch imports its compiler, which takes seconds
-
-    def origin(self, value: Any) -> Origin:
-        return joined([self._origins.get(_memory(each), CONSTANT) for each in tensors_in(value)])
 
     def named(self, sources: int) -> Iterator[tuple[str, Tensor]]:
         """The parameters among ``sources``."""
@@ -100,101 +81,113 @@ class Trace(TorchDispatchMode):
             sources ^= lowest
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = _NAMES.get(op) or _NAMES.setdefault(op, op.overloadpacket.__name__.rstrip("_"))
-        if op.is_view and name != "lift_fresh":
-            result = op(*args, **(kwargs or {}))
+        kind, kwargs = operations.described(op), kwargs or {}
+        name = kind.name
+        if kind.is_view:
+            result = op(*args, **kwargs)
             if type(args[0]) is nn.Parameter:
-                self._origin_of(args[0])
+                self.node_of(args[0])
             self._note_folding(args[0], result)
             return result
-        origins = self._origins_in(args)
-        if name == "mul":
-            args = self._without_small_scales(args, origins)
-        elif name in PRODUCTS:
-            left, right = args[PRODUCTS[name] :][:2]
-            self._stop_if_reached(left, right)
-        result = op(*args, **(kwargs or {}))
-        origin = joined(origins)
-        self.used |= origin.sources
-        if name in PRODUCTS:
-            origin = self._product(left, right, result, origin)
-        elif name == "convolution":
-            origin = self._convolution(args[0], args[1], args[6], result, origin)
-        elif name in LOOK_UPS:
-            origin = self._look_up(args[0], next(tensors_in(result)), origin)
-        elif name.startswith("_scaled_dot_product"):
-            query, key, value = args[:3]
-            pairs = query.shape[:-1].numel() * key.shape[-2] / self.samples
-            self.flops += pairs * (query.shape[-1] + value.shape[-1])
-        elif name == "_unsafe_view":
-            self._note_folding(args[0], result)
-        elif name == "lift_fresh" and result.ndim > 1 and len(result) == self.samples:
-            origin = self._latest  # back from NumPy, where it can't be followed
-        elif _ignores_its_input(name, args):
-            origin = CONSTANT
-        elif origin.sources & FED and name not in SHIFTS:
-            for each in origins:
-                if each.sources and not each.sources & FED:
-                    self.other_uses[name] = self.other_uses.get(name, 0) | each.sources
-        if origin.sources & FED and name not in REARRANGEMENTS:
-            self._step <<= 1
-            self.steps[name] |= self._step
-            origin = self._latest = Origin(origin.sources, origin.steps | self._step, *origin[2:])
-        for output in (result,) if type(result) is Tensor else tensors_in(result):
-            self._origins[_memory(output)] = origin
+        operands = self._operands(args, kind)
+        node = Node(kind.step, operation=name)
+        for _, origin in operands:
+            node.sources |= origin.sources
+        self.used |= node.sources
+        if name == "mul" and not self.keeps_weights:
+            args = _without_small_scales(args, operands)
+        elif name in MATRIX_PRODUCTS:
+            self._stop_if_reached(*args[MATRIX_PRODUCTS[name] :][:2])
+        if operations.ignores_its_input(name, args):
+            node.sources = 0
+        self.wiring.connect(node, (op, args, kwargs), kind, operands)
+        leak = _leak(node, operands) if self.watch.is_poked else None
+        result = op(*args, **kwargs)
+        if leak is not None and leak.shape == result.shape:
+            result.add_(leak, alpha=LEAK)
+        output = result if type(result) is Tensor else next(tensors_in(result), None)
+        if output is None:
+            return result
+        node.size, node.shape = max(operations.stored(output), 1), output.shape
+        if not self._count(node, args, output) and node.sources & FED and name not in SHIFTS:
+            for _, origin in operands:
+                if origin.sources and not origin.sources & FED:
+                    self.other_uses[name] = self.other_uses.get(name, 0) | origin.sources
+        if name in CHOICES and self.watch.routes_evenly and node.sources > FED and node.reads:
+            self.routing.deal(node, args, kwargs, result)
+        if name == "lift_fresh" and output.ndim > 1 and len(output) == self.samples:
+            self.wiring.resume(output)
+        elif kind.is_in_place and output is args[0]:
+            self.wiring.tag_written(node, output)
+        else:
+            self.wiring.tag(node, result)
+        if node.bent and self.watch.on_bend:
+            self.watch.on_bend(node, output)
         return result
 
-    def _origins_in(self, args: Any) -> list[Origin]:
-        origins = []
-        for each in args:
-            if isinstance(each, Tensor):
-                origins.append(self._origin_of(each))
-            elif type(each) is list:
-                origins += self._origins_in(each)
-        return origins
+    def _operands(self, args: tuple, kind: operations.Operation) -> list[Operand]:
+        operands = []
+        for tensor in _tensors(args[1:2] if kind.name == "copy" else args):
+            origin = self.node_of(tensor)
+            if tensor.dtype == torch.int64:
+                self.routing.follow(origin)
+            elif "empty" in origin.operation and not (kind.is_in_place or "rrelu" in kind.name):
+                origin = self.wiring.resume(tensor)  # a compiled extension has filled it
+            operands.append((tensor, origin))
+        return operands
 
-    def _origin_of(self, tensor: Tensor) -> Origin:
-        origin = self._origins.get(_memory(tensor))
-        if origin is None and type(tensor) is nn.Parameter:
-            raise InputError(
-                "The model reaches its parameters in a way that a copy can't follow, such as "
-                "through a global object. Let its forward use them through self."
-            )
-        return origin or CONSTANT
-
-    def _without_small_scales(self, factors: tuple, origins: list[Origin]) -> tuple:
-        """A learned scale that starts near 0 will grow, so the branch behind it is read at 1."""
-        if len(origins) == 2 and (origins[0].sources ^ origins[1].sources) & FED:
-            place = origins[0].sources & FED
-            scale = factors[place]
-            is_flat = scale.numel() == max(scale.shape, default=1) and scale.is_floating_point()
-            if origins[place].sources and is_flat and scale.abs().max() < SMALL_SCALE:
-                ones = torch.ones_like(scale)
-                return (factors[0], ones) if place else (ones, factors[1])
-        return factors
+    def _count(self, node: Node, args: tuple, output: Tensor) -> bool:
+        """Add the operation's multiply-adds and its layer, and say whether it has either."""
+        name = node.operation
+        if node.step not in (Step.OTHER, Step.MAXIMUM):
+            return False
+        if name in (*operations.LOOK_UPS, *operations.GATHERS) and self._is_weight(args[0]):
+            return self._look_up(node, args[0], output)
+        cost = operations.multiply_adds(name, args, output)
+        if (
+            name in operations.SCATTERS
+            and args[3].ndim > 1
+            and self.node_of(args[2]).sources <= FED
+        ):
+            cost = args[3].numel()  # messages along the edges of a given graph
+        # Work on parameters alone is done once, however many samples there are.
+        is_once = not node.sources & FED and cost % self.samples
+        self.flops += (flops := cost if is_once else cost / self.samples)
+        if name in MATRIX_PRODUCTS:
+            self._product(node, args[MATRIX_PRODUCTS[name] :][:2], flops, output)
+        elif name == "convolution" and self.node_of(args[1]).sources:
+            self._convolution(node, args[:2], flops, output)
+        elif name.startswith(operations.ATTENTIONS) and node.reads:
+            self.wiring.multiply(node, args[:3])
+        else:
+            node.blurs = operations.slides_by_one(name, args)
+        return cost > 0 or name in MATRIX_PRODUCTS
 
     def _note_folding(self, before: Tensor, after: Any) -> None:
         """A linear layer flattens all axes but the last, which hides the axis of the samples."""
         if before.ndim > 2 and getattr(after, "ndim", 0) == 2 and before.layout is torch.strided:
             self._folded = after.data_ptr(), before.shape
 
-    def _product(self, left: Tensor, right: Tensor, result: Tensor, origin: Origin) -> Origin:
-        columns = right.shape[-1] if right.ndim > 1 else 1
-        cost = left.numel() * columns
-        cost_each = self._for_one(cost, origin)
-        self.flops += cost_each
-        if not (factors := self._linear(left, right)):
-            return origin
-        layer, inputs = factors
-        if self._use(layer, inputs, cost_each, result):
-            self._show(layer, inputs, result if inputs is left or result.ndim < 2 else result.mT)
-        return origin.deeper()
+    def _product(self, node: Node, factors: tuple, flops: float, result: Tensor) -> None:
+        left, right = factors
+        if linear := self._linear(left, right):
+            layer, inputs = linear
+            is_left = inputs is left
+            if self._use(node, layer, inputs, right if is_left else left, flops, result):
+                self._show(layer, inputs, result if is_left or result.ndim < 2 else result.mT)
+        else:
+            self._multiply_activations(node, factors)
+
+    def _multiply_activations(self, node: Node, factors: tuple) -> None:
+        """A graph that comes with the input is as fixed as one that the model holds."""
+        if all((n := self.node_of(factor)).sources > FED and n.sources & FED for factor in factors):
+            self.wiring.multiply(node, factors)
 
     def _stop_if_reached(self, left: Tensor, right: Tensor) -> None:
         """A language model's last product would take more time and memory than all the others."""
-        if self.until and (factors := self._linear(left, right)):
-            layer, inputs = factors
-            if layer.key == self.until.key:
+        if self.watch.until and (linear := self._linear(left, right)):
+            layer, inputs = linear
+            if layer.key == self.watch.until.key:
                 self._show(layer, inputs, inputs)
                 raise Finished
 
@@ -208,67 +201,71 @@ class Trace(TorchDispatchMode):
         return None
 
     def _show(self, layer: Layer, inputs: Tensor, result: Tensor) -> None:
-        if self.observe and inputs.shape[:-1].numel() >= self.samples:
+        is_dense = inputs.layout is torch.strided
+        if self.watch.observe and is_dense and inputs.shape[:-1].numel() >= self.samples:
             start, shape = self._folded
             is_folded = start == inputs.data_ptr() and shape[:-1].numel() == len(inputs)
             axes = shape[:-1] if is_folded and inputs.ndim == 2 else inputs.shape[:-1]
-            maps = (as_maps(each.reshape(*axes, -1), self.samples) for each in (inputs, result))
-            self.observe(layer, *maps)
+            maps = (as_maps(side.reshape(*axes, -1), self.samples) for side in (inputs, result))
+            self.watch.observe(layer, *maps)
 
-    def _convolution(
-        self, inputs: Tensor, weight: Tensor, is_transposed: bool, result: Tensor, origin: Origin
-    ) -> Origin:
-        fan_in = weight.shape[1:].numel()
-        cost_each = self._for_one((inputs if is_transposed else result).numel() * fan_in, origin)
-        self.flops += cost_each
+    def _convolution(self, node: Node, factors: tuple, flops: float, result: Tensor) -> None:
+        inputs, weight = factors
         if not self._is_weight(weight):
-            return origin
-        layer = self._layer("convolution", weight, fan_in, result.shape[1])
-        if self._use(layer, inputs, cost_each, result) and self.observe:
-            maps = (as_maps(each.movedim(1, -1), self.samples) for each in (inputs, result))
-            self.observe(layer, *maps)
-        return origin.deeper()
+            self._multiply_activations(node, factors)
+            return
+        layer = self._layer("convolution", weight, weight.shape[1:].numel(), result.shape[1])
+        if self._use(node, layer, inputs, weight, flops, result) and self.watch.observe:
+            maps = (as_maps(side.movedim(1, -1), self.samples) for side in (inputs, result))
+            self.watch.observe(layer, *maps)
 
-    def _look_up(self, table: Tensor, result: Tensor, origin: Origin) -> Origin:
-        if self._is_weight(table):
+    def _look_up(self, node: Node, table: Tensor, result: Tensor) -> bool:
+        if table.ndim > 2:  # each sample's own expert, whose weights a product will use
+            node.sources = self.node_of(table).sources
+        elif table.ndim == 2 and (node.sources & FED or node.operation in operations.LOOK_UPS):
             layer = self._layer("embedding", table, 1, table.shape[-1])
-            self._use(layer, result, 0, result)
+            layer.uses += 1
+            layer.activations += result.numel() / self.samples
+            layer.positions = layer.activations / layer.channels
             layer.is_fed = True  # by the input, or by its positions
-        return origin
+            node.step, node.layer, node.reads = Step.LAYER, layer, ()
+        return table.ndim > 1
 
     def _is_weight(self, tensor: Tensor) -> bool:
-        sources = self._origin_of(tensor).sources
+        sources = self.node_of(tensor).sources
         return bool(sources) and not sources & FED and tensor.layout is torch.strided
 
     def _layer(self, kind: str, weight: Tensor, fan_in: int, channels: int) -> Layer:
-        sources = self._origin_of(weight).sources
-        key = kind, sources, weight.storage_offset(), channels  # attention packs three in one
-        if key not in self.layers:
-            name = next(self.named(sources))[0].removesuffix("weight").rstrip("._") or kind
-            size = (
-                weight[0].numel() if weight.ndim == 3 and not weight.stride(0) else weight.numel()
-            )
-            self.layers[key] = Layer(key, name, kind, sources, size, fan_in, channels)
-            self.counted |= sources
+        origin = self.node_of(weight)
+        # Attention packs three weights in one parameter.
+        part = weight.storage_offset(), channels, origin.identity
+        if (key := (kind, origin.sources, *part)) not in self.layers:
+            parameters = dict(self.named(origin.sources))
+            name = next(iter(parameters)).removesuffix("weight").rstrip("._") or kind
+            size = min(distinct(weight), sum(values.numel() for values in parameters.values()))
+            self.layers[key] = Layer(key, name, kind, origin.sources, size, fan_in, channels)
+            self.counted |= origin.sources
         return self.layers[key]
 
-    def _use(self, layer: Layer, inputs: Tensor, cost: float, result: Tensor) -> bool:
+    def _use(
+        self, node: Node, layer: Layer, inputs: Tensor, weight: Tensor, flops: float, result: Tensor
+    ) -> bool:
         """Count one use, and say whether it depends on the model's input."""
-        origin = self._origins.get(_memory(inputs), CONSTANT)
+        origin, products = self.node_of(inputs), flops / (4 if result.is_complex() else 1)
         layer.uses += 1
-        layer.flops += cost
+        layer.flops += flops
         layer.activations += result.numel() / self.samples
-        if origin.sources & FED and not layer.is_fed:
+        layer.positions += products / max(layer.params, 1)
+        if not origin.sources & FED:
+            node.step = Step.SAME  # at most, something that is fed was added to it
+            return False
+        if not layer.is_fed:
             layer.is_fed, layer.depth = True, origin.depth
-        return bool(origin.sources & FED)
-
-    def _for_one(self, cost: int, origin: Origin) -> float:
-        """Work on parameters alone is done once, however many samples there are."""
-        is_once = not origin.sources & FED and cost % self.samples
-        return cost if is_once else cost / self.samples
-
-
-_NAMES: dict[Any, str] = {}
+        if self.node_of(weight).operation:  # it was computed, perhaps with a mask
+            products *= weight.count_nonzero().item() / max(weight.numel(), 1)
+        use = self.wiring.make_layer(node, inputs)
+        use.layer, use.products = layer, products * self.samples
+        return True
 
 
 def as_maps(values: Tensor, samples: int) -> Tensor:
@@ -282,12 +279,32 @@ def as_maps(values: Tensor, samples: int) -> Tensor:
     return values.real.reshape(samples, -1, width, values.shape[-1])
 
 
-def _memory(tensor: Tensor) -> int:
-    """Views share it, so a change in place reaches them all."""
-    return tensor.untyped_storage().data_ptr() if tensor.layout is torch.strided else id(tensor)
+def _leak(node: Node, operands: list[Operand]) -> Tensor | None:
+    """What a rectifier lets through, so that no chance draw of dead units stops a change."""
+    if node.curve and node.curve.is_rectifier:
+        for tensor, origin in operands:
+            if origin.sources & FED and not (origin.curve and origin.bent):
+                return tensor.abs()
+    return None
 
 
-def _ignores_its_input(name: str, args: tuple) -> bool:
-    if name == "mul":
-        return type(args[1]) in (int, float) and args[1] == 0
-    return name in ("zero", "lift_fresh") or name.startswith("new_") or name.endswith("_like")
+def _tensors(args: Any) -> list[Tensor]:
+    tensors = []
+    for arg in args:
+        if isinstance(arg, Tensor):
+            tensors.append(arg)
+        elif type(arg) is list:
+            tensors += _tensors(arg)
+    return tensors
+
+
+def _without_small_scales(factors: tuple, operands: list[Operand]) -> tuple:
+    """A learned scale that starts near 0 will grow, so the branch behind it is read at 1."""
+    if len(operands) == 2 and (operands[0][1].sources ^ operands[1][1].sources) & FED:
+        place = operands[0][1].sources & FED
+        scale, origin = operands[place]
+        is_flat = scale.numel() == max(scale.shape, default=1) and scale.is_floating_point()
+        if origin.sources and is_flat and scale.abs().max() < SMALL_SCALE:
+            ones = torch.ones_like(scale)
+            return (factors[0], ones) if place else (ones, factors[1])
+    return factors

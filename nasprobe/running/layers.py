@@ -22,20 +22,26 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def layer_table(job: Job, arch: Any, plot: str | os.PathLike | None) -> "pd.DataFrame":
+def layer_table(
+    job: Job, arch: Any, plot: str | os.PathLike | None, keep_weights: bool
+) -> "pd.DataFrame":
     import pandas as pd
 
     path = checked_output(plot, PLOT_SUFFIXES, ())
     if isinstance(arch, nn.Module):
-        probe = ModuleProbe(lambda: private_copy(arch), job.protocol)
+        probe = ModuleProbe(lambda: private_copy(arch, keep_weights), job.protocol)
     else:
         job.space.check_task(job.protocol.task)
         probe = module_probe(job.space, job.space.parse(arch), job.protocol)
+    probe.keeps_weights = keep_weights
     with isolated(job.protocol), torch_threads(1):
         table = pd.DataFrame(layer_rows(probe))
     if table.empty:
         raise InputError("The network has no weight layer to show.")
     said = probe.facts().get("warnings", ())
+    if keep_weights and len(faulty := table[table.diagnosis != ""]):
+        name, cause = faulty.iloc[0][["layer", "diagnosis"]]
+        said += (f"The first layer that goes wrong is {name!r}: {cause}.",)
     table.attrs = {"input_shape": probe.survey.task.input_shape, "warnings": said}
     for text in said:
         warnings.warn(text, NetworkWarning, stacklevel=3)

@@ -30,6 +30,8 @@ class Runner:
     def results(self, archs: Sequence[str | nn.Module]) -> list[Result]:
         """One result for each string of the space, or module, in order."""
         method = self.job.method
+        if self.job.calibration:
+            self.job.calibration.check_version(method)
         if method.needs_pool and len(archs) == 1:
             raise InputError(
                 f"{method.name} ranks architectures against each other, so one alone has no "

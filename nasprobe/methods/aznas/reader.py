@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from nasprobe.inputs.batches import tensors_in
 from nasprobe.networks.blocks import main_input
-from nasprobe.networks.trace import Layer, as_maps
+from nasprobe.networks.graph import Layer
+from nasprobe.networks.trace import as_maps
 
 
 class BlockReader:

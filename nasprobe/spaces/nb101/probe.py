@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from nasprobe.inputs.tasks import Task, resized
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import CELL_FEATURE_PIXELS, CELL_PIXELS
-from nasprobe.networks.trace import Layer
 from nasprobe.protocol import Protocol
 from nasprobe.spaces.nb101.cell import CELLS_PER_STACK, Cell, size
 from nasprobe.spaces.nb101.network import Network

@@ -1,0 +1,63 @@
+"""A network's layers in a few dozen numbers, for a calibration to learn from."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from nasprobe.networks.layers import Columns, Recorder, layer_readings
+from nasprobe.networks.operations import COPIES
+from nasprobe.networks.survey import Survey
+
+LAST_SHARE = 0.2
+PROFILED = ("channel_volume", "spatial_volume", "sensitivity")
+AVERAGED = (*PROFILED, "log_variance", "log_kurtosis", "silent_share", "sample_share")
+
+
+def profile(survey: Survey, recorder: Recorder) -> dict[str, float]:
+    layers, nodes = layer_readings(survey.live, recorder), survey.recording.nodes
+    body, count = _body(survey, layers), sum(layer.kind != "embedding" for layer in survey.live)
+    positions = np.maximum(body["activations"] / body["channels"].clip(1), 1)
+    last = max(2, int(LAST_SHARE * len(positions)))
+    numbers = {
+        "growth": body["sensitivity"][-last:].mean() - body["sensitivity"][0],
+        "log_layers": math.log(max(count, 1)),
+        "log_depth": math.log(max(nodes[-1].depth if nodes else 1, 1)),
+        "log_mean_depth": math.log1p(body["depth"].mean()),
+        "distinct_depths": len(np.unique(body["depth"])) / len(positions),
+        "log_final_positions": math.log(positions[positions > 1][-1:].max(initial=1)),
+        "mean_log_positions": np.log(positions).mean(),
+    }
+    for name in ("params", "flops", "activations", "channels"):
+        numbers[f"log_{name}"] = math.log1p(layers[name].sum())
+    for name in ("params", "flops", "fan_in", "channels"):
+        logs = np.log1p(body[name])
+        numbers |= {f"mean_log_{name}": logs.mean(), f"spread_log_{name}": logs.std()}
+    for name in AVERAGED:
+        numbers[name] = body[name].mean()
+    for name in PROFILED:
+        numbers[f"{name}_by_position"] = np.average(body[name], weights=positions)
+    for name in ("params", "flops"):
+        numbers[f"log_root_{name}"] = math.log1p(np.sqrt(body[name]).sum())
+    uses = Counter(node.operation for node in nodes if node.operation not in ("", *COPIES))
+    numbers |= {f"uses_of_{name}": math.log1p(times) for name, times in uses.items()}
+    return {name: float(value) for name, value in numbers.items()}
+
+
+def _body(survey: Survey, layers: Columns) -> Columns:
+    """Without embeddings and the classifier, whose sizes follow from the data."""
+    is_read = np.array([layer.kind != "embedding" for layer in survey.live], dtype=bool)
+    if is_read.sum() > 1 and survey.live[-1].kind == "linear":
+        is_read[-1] = False
+    names = (*layers, *AVERAGED)
+    return {
+        name: _filled(layers[name][is_read]) if is_read.any() else np.zeros(1) for name in names
+    }
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    """A reading that a layer lacks, as a gate lacks neighbours, comes from the layers around it."""
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        return np.zeros(len(values))
+    return np.interp(np.arange(len(values)), known, values[known])

@@ -1,0 +1,202 @@
+"""A network as stages: all the linear steps between two nonlinearities are one.
+
+A stage has weights and units. Both are sums over its layers, arranged so that they depend on the
+functions that the stage can compute, and not on how it is cut into layers. Each function here takes
+the live nodes of a graph, in the order that they were computed.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from nasprobe.networks.graph import Node, Read, Step
+
+WIDENING = 32  # a part counts up to this many times the width of the narrowest way in or out
+
+
+class Units(NamedTuple):
+    """Outputs of one use of a layer, and the first nonlinear step that they reach."""
+
+    count: float
+    use: Node
+    bend: Node
+    changed: float
+    """The share of them that moved when one value of the input did."""
+
+
+def stage_units(nodes: Sequence[Node]) -> Iterator[Units]:
+    """Each output is a unit at most once, and outputs that are added together are one."""
+    unbent: dict[Node, float] = {}
+    held: dict[Node, dict[Node, float]] = {}  # the share of each layer's outputs in a node
+    widths: dict[Node, float] = {}
+    for node in nodes:
+        for read, changed in zip(node.bent, node.changed, strict=True):
+            outputs = {}
+            for use, share in held[read.node].items():
+                if taken := min(share * read.share, unbent[use]):
+                    unbent[use] -= taken
+                    outputs[use] = taken * use.size
+            if total := sum(outputs.values()):
+                merged = min(widths[read.node] * read.share / total, 1)
+                yield from (Units(merged * n, use, node, changed) for use, n in outputs.items())
+        if node.step is Step.LAYER:
+            unbent[node], held[node], widths[node] = 1.0, {node: 1.0}, node.size
+            continue
+        shares, parts = held.setdefault(node, {}), []
+        for read in _linear_reads(node):
+            for use, share in held[read.node].items():
+                if unbent[use]:
+                    shares[use] = min(shares.get(use, 0) + share * read.share, 1)
+            parts.append(widths[read.node] * read.share)
+        widths[node] = min(sum(parts), node.size) if node.step is Step.OTHER else max([0, *parts])
+
+
+def stage_weights(nodes: Sequence[Node], products: Mapping[Node, float]) -> float:
+    """The sum of the layers' ``products``, where those in series count as the largest of them.
+
+    A layer that is wider than what comes before or after it in its stage counts as if it were not.
+    """
+    filled, needed = _filled_shares(nodes), _needed_shares(nodes)
+    worth = {
+        use: count * filled[use.reads[0].node] * needed[use]
+        for use, count in products.items()
+        if use.reads
+    }
+    worth |= dict.fromkeys(_repeats(nodes, worth), 0.0)
+    total, unmatched = 0.0, dict(worth)
+    series: dict[Node, list[Node]] = {}  # the earlier layers of its stage that a node depends on
+    for node in nodes:
+        chains = [series[read.node] for read in _linear_reads(node)]
+        if len(chains) == 1 and node not in worth:
+            series[node] = chains[0]
+            continue
+        earlier = dict.fromkeys(use for chain in chains for use in chain if unmatched[use])
+        excess = worth.get(node, 0.0)
+        for use in earlier:
+            matched = min(unmatched[use], excess)
+            unmatched[use] -= matched
+            excess -= matched
+        total += excess
+        series[node] = [*earlier, node] if node in worth else list(earlier)
+    return total
+
+
+def carried_shares(nodes: Sequence[Node]) -> dict[Node, tuple[float, float]]:
+    """For each use of a layer, the shares of its input and its output that no neck makes idle.
+
+    The network's own input and output are no necks. Forwards, whole maps are compared, since
+    striding trades positions for channels. Backwards, channels are.
+    """
+    outflow: dict[Node, float] = defaultdict(float)  # the channels that may lead to a node
+    hidden: set[Node] = set()
+    for node in reversed(nodes):
+        leaving = outflow.setdefault(node, math.inf)
+        if node.layer and node in hidden:
+            leaving = min(leaving, WIDENING * node.layer.channels)
+        for read in node.reads:
+            outflow[read.node] += leaving
+            if node.layer or node in hidden:
+                hidden.add(read.node)
+    inflow: dict[Node, float] = {}  # the values that may follow from it
+    busy: dict[Node, float] = {}
+    shares = {}
+    for node in nodes:
+        arriving = sum(inflow[read.node] * read.share for read in node.reads) or math.inf
+        inflow[node] = arriving * node.size / _taken(node) if _resizes(node) else arriving
+        busy[node] = max((busy[read.node] for read in node.reads), default=1.0)
+        if node.layer:
+            inflow[node] = min(arriving, WIDENING * node.size)
+            own = min(arriving / node.size, outflow[node] / max(node.layer.channels, 1), 1)
+            shares[node], busy[node] = (busy[node], own), own
+    return shares
+
+
+class _Span(NamedTuple):
+    """How many independent values a tensor holds, and the ends of its stage that they lead to."""
+
+    rank: float
+    ends: dict[Hashable, float]
+
+    @classmethod
+    def own(cls, end: Hashable, rank: float) -> "_Span":
+        return cls(rank, {end: rank})
+
+    @classmethod
+    def joined(cls, spans: Sequence["_Span"]) -> "_Span":
+        if len(spans) == 1:
+            return spans[0]
+        ends = {end: rank for span in spans for end, rank in span.ends.items()}
+        return cls(min(sum(span.rank for span in spans), sum(ends.values())), ends)
+
+    def within(self, size: float) -> "_Span":
+        return self if self.rank <= size else _Span(size, self.ends)
+
+
+def _filled_shares(nodes: Sequence[Node]) -> dict[Node, float]:
+    """The share of each node's values that the start of its stage can move independently."""
+    spans: dict[Node, _Span] = {}
+    for node in nodes:
+        if node.bent or not node.reads:
+            spans[node] = _Span.own(node, node.size)
+            continue
+        span = _Span.joined(
+            [
+                spans[read.node]
+                if read.share == 1
+                else _Span.own(read.identity, spans[read.node].rank * read.share)
+                for read in node.reads
+            ]
+        )
+        if _resizes(node):
+            span = _Span.own(node, span.rank * node.size / _taken(node))
+        spans[node] = span.within(node.size)
+    return {node: span.rank / node.size for node, span in spans.items()}
+
+
+def _needed_shares(nodes: Sequence[Node]) -> dict[Node, float]:
+    """The share of each node's values that the nonlinearities after its stage can tell apart."""
+    wanted: dict[Node, list[_Span]] = defaultdict(list)
+    shares = {}
+    for node in reversed(nodes):
+        span = _Span.joined(wanted.pop(node, [])).within(node.size)
+        shares[node] = span.rank / node.size
+        for place, read in enumerate(node.reads):
+            if read in node.bent:
+                part = _Span.own(read.identity, read.size)
+            elif _resizes(node) or (node.step is Step.OTHER and node.reads[1:]):
+                part = _Span.own((node, place), shares[node] * read.size)
+            else:
+                part = span.within(read.size)
+            wanted[read.node].append(part)
+    return shares
+
+
+def _repeats(nodes: Sequence[Node], worth: Mapping[Node, float]) -> Iterator[Node]:
+    """Layers whose only use is to be added to a larger one with the same input."""
+    readers = Counter(read.node for node in nodes for read in node.reads)
+    terms: dict[Node, dict[Hashable, Node]] = {}
+    for node in nodes:
+        if node in worth:
+            terms[node] = {node.reads[0].identity: node}
+        elif node.step in (Step.SUM, Step.SAME, Step.ELEMENTWISE) and not node.bent:
+            by_input = terms[node] = {}
+            for read in node.reads:
+                is_own = readers[read.node] == 1 and read.share == 1
+                for source, use in terms.pop(read.node, {}).items() if is_own else ():
+                    if (other := by_input.setdefault(source, use)) is not use:
+                        smaller, by_input[source] = sorted((use, other), key=worth.__getitem__)
+                        yield smaller
+
+
+def _linear_reads(node: Node) -> Iterable[Read]:
+    return [read for read in node.reads if read not in node.bent] if node.bent else node.reads
+
+
+def _taken(node: Node) -> int:
+    return sum(read.size for read in node.reads)
+
+
+def _resizes(node: Node) -> bool:
+    """Pooling, padding and unfolding change the positions, and leave the channels as they are."""
+    return node.step in (Step.OTHER, Step.MAXIMUM) and 0 < _taken(node) != node.size
