@@ -6,29 +6,39 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data.dataset import DIMMEST_BYTE_SCALE, Dataset
-from entanglement.data.labels import UNLABELLED, check_categorical, class_names, encode_labels
+from entanglement.data.labels import UNLABELLED, class_names, encode_labels, is_classes, target_of
 from entanglement.data.limits import check_size
 
 
 def from_arrays(
-    name: str,
-    X: Any,
-    y: Any,
-    *,
-    need_labels: bool = True,
-    is_channels_last: bool = False,
+    name: str, X: Any, y: Any, need_labels: bool = True, is_laid_out: bool = False
 ) -> Dataset:
-    """Check samples and labels, and put images in the layout ``(N, H, W, C)``."""
-    samples = _samples(name, as_array(name, X), is_channels_last)
+    """Check samples and labels, and lay images out as ``(N, H, W, C)`` unless they are already."""
+    samples = _samples(name, as_array(name, X), is_laid_out)
+    codes, labels, target = np.zeros(len(samples), dtype=np.int64), np.array([UNLABELLED]), None
     if y is not None:
-        codes, labels = encode_labels(name, as_array(f"The labels of {name}", y), len(samples))
+        y = as_array(f"The labels of {name}", y)
+        target = target_of(y)
+        try:
+            codes, labels = encode_labels(name, y, len(samples))
+        except InputError:
+            # Several targets, or numbers with gaps, make no classes, but still set `target`.
+            if need_labels or y.shape[:1] != samples.shape[:1] or is_classes(target):
+                raise
     elif need_labels:
         raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
-    else:
-        codes, labels = np.zeros(len(samples), dtype=np.int64), np.array([UNLABELLED])
-    if need_labels:
-        check_categorical(name, labels, len(samples))
-    return Dataset(name, samples, codes, class_names(labels), labels)
+    if need_labels and labels.dtype.kind == "f":
+        _check_categorical(name, labels, len(samples))
+    return Dataset(name, samples, codes, class_names(labels), labels, target=target)
+
+
+def _check_categorical(name: str, labels: np.ndarray, count: int) -> None:
+    """Refuse a regression target, which would make a class of nearly every sample."""
+    if len(labels) > max(10, count / 2) and (labels % 1).any():
+        raise InputError(
+            f"The labels of {name} are measurements, not classes: {len(labels):,} different "
+            f"values in {count:,} samples. Choose another column, or cut this one into bins."
+        )
 
 
 def as_array(name: str, values: Any) -> np.ndarray:
@@ -63,7 +73,7 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return images.transpose(0, 2, 3, 1) if is_channels_first else images
 
 
-def _samples(name: str, X: np.ndarray, is_channels_last: bool) -> np.ndarray:
+def _samples(name: str, X: np.ndarray, is_laid_out: bool) -> np.ndarray:
     if X.size == 0:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
     if not 1 <= X.ndim <= 4:
@@ -76,7 +86,7 @@ def _samples(name: str, X: np.ndarray, is_channels_last: bool) -> np.ndarray:
     if X.ndim <= 2:
         X, dtype = X.reshape(len(X), -1), np.result_type(X.dtype, np.float32)
     else:
-        X = X if is_channels_last else channels_last(X)
+        X = X if is_laid_out else channels_last(X)
         dtype = np.dtype(np.uint8 if _holds_bytes(X) else np.float32)
     X = np.ascontiguousarray(X, dtype=dtype)
     _check_finite(name, X)

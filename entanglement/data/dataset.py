@@ -8,6 +8,7 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data.encoding import Encoding
+from entanglement.data.labels import Target
 from entanglement.data.limits import BLOCK_VALUES
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Dataset:
         embedded_pictures: The images behind an embedding.
         table: The whole table that the samples came from.
         taken: The rows that ``take`` has kept of those that were loaded.
+        target: Whether the labels of the whole source are classes or numbers, and how many.
     """
 
     name: str
@@ -57,10 +59,16 @@ class Dataset:
     embedded_pictures: np.ndarray | None = field(default=None, repr=False)
     table: "Table | None" = field(default=None, repr=False)
     taken: np.ndarray | None = field(default=None, repr=False)
+    target: Target | None = None
 
     @property
     def is_images(self) -> bool:
         return self.X.ndim == 4
+
+    @property
+    def may_be_series(self) -> bool:
+        """Floats shaped ``(N, A, B)`` are kept as grey images; `is_series` tells the two apart."""
+        return self.X.shape[3:] == (1,) and self.X.dtype != np.uint8 and self.files is None
 
     @property
     def pictures(self) -> np.ndarray | None:
@@ -112,6 +120,11 @@ class Dataset:
     @cached_property
     def _offset_and_scale(self) -> tuple[Any, Any]:
         return _pixel_range(self.X) if self.is_images else _column_statistics(self.X)
+
+
+def is_series(shape: tuple[int, ...]) -> bool:
+    """Whether a sample of floats has two sides, one of them at least twice the other."""
+    return len(shape) == 2 and max(shape) >= 2 * min(shape)
 
 
 def _pixel_range(images: np.ndarray) -> tuple[Any, Any]:

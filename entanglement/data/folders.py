@@ -17,7 +17,9 @@ from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
 from entanglement.data.images import default_size, is_grey, orientation, pixels, stack_samples
+from entanglement.data.labels import Target
 from entanglement.data.limits import check_size, choose_rows
+from entanglement.data.request import Request
 
 # In order of preference, and as whole words: `seg_train` and `TestSet` count, `contest` does not.
 SPLIT_WORDS = {
@@ -37,12 +39,11 @@ def holds_parquet(folder: Path) -> bool:
     return next((s for s in suffixes if s in (".parquet", *IMAGE_SUFFIXES)), "") == ".parquet"
 
 
-def read_folder(
-    path: Path, *, split: str, size: int | None, need_labels: bool, limit: int | None, seed: int
-) -> Dataset:
-    root = _split_folder(path, split)
-    files, notes = _image_files(root, need_labels)
-    files = [files[row] for row in choose_rows(len(files), limit, seed)]
+def read_folder(path: Path, request: Request) -> Dataset:
+    root, size = _split_folder(path, request.split), request.size
+    files, notes = _image_files(root, request.need_labels)
+    target = Target("classes", len({file.rpartition("/")[0].partition("/")[0] for file in files}))
+    files = [files[row] for row in choose_rows(len(files), request.limit, request.seed)]
     paths = [root / file for file in files]
 
     # A few headers are enough to refuse a folder that is far too large.
@@ -53,7 +54,8 @@ def read_folder(
     classes = [file.partition("/")[0] for file in sources] if "/" in sources[0] else None
     X = stack_samples(str(root), images)
     return replace(
-        from_arrays(printable(path), X, classes, need_labels=need_labels, is_channels_last=True),
+        from_arrays(printable(path), X, classes, request.need_labels, is_laid_out=True),
+        target=target,
         sources=np.array(sources),
         files=np.array(list(map(str, paths))),
         warnings=(*notes, *resizing),

@@ -1,7 +1,8 @@
-"""From the user's labels to class codes and names."""
+"""Telling classes from numbers, and turning the user's labels into class codes and names."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,58 @@ from entanglement.common.errors import InputError
 
 UNLABELLED = "unlabelled"
 NAMES_SHOWN = 10
+FEW_CLASSES = 20
+
+
+class Target(NamedTuple):
+    """What a network is to predict, and with how many outputs."""
+
+    kind: Literal["classes", "numbers", "multi-label"]
+    outputs: int
+
+
+def target_of(y: np.ndarray, is_part: bool = False) -> Target | None:
+    """The one rule for classes or numbers. ``None`` is for anything else, such as masks.
+
+    ``is_part`` says that these are only some rows of the data, so that classes may be missing.
+    """
+    y = y.ravel() if y.ndim == 2 and 1 in y.shape else y
+    if y.dtype.kind == "O" and not any(isinstance(label, str) for label in y.flat):
+        y = np.array([np.nan if _is_missing(v) else _plain(v) for v in y.flat]).reshape(y.shape)
+    if y.ndim == 1 and y.dtype.kind in "iuf":
+        values, counts = np.unique(y[np.isfinite(y)].astype(float), return_counts=True)
+        are_classes = len(values) <= 2 or _are_codes(values, counts, is_part)
+        return Target("classes", len(values)) if are_classes else Target("numbers", 1)
+    if y.ndim == 1:
+        return Target("classes", len(set(map(_plain, y.tolist()))))
+    if y.ndim != 2 or y.dtype.kind not in "biuf":
+        return None
+    if not np.isin(y, (0, 1)).all():
+        return Target("numbers", y.shape[1])
+    return Target("classes" if (y.sum(axis=1) == 1).all() else "multi-label", y.shape[1])
+
+
+def is_classes(target: Target | None) -> bool:
+    return target is not None and target.kind == "classes"
+
+
+def _are_codes(values: np.ndarray, counts: np.ndarray, is_part: bool) -> bool:
+    """Whether sorted numbers, seen so many times each, name classes and measure nothing."""
+    rows, span, tenth = counts.sum(), values[-1] + 1 - min(values[0], 1), len(values) // 10
+    if (values % 1).any():
+        return False
+    if len(values) <= FEW_CLASSES:
+        return rows >= 2 * len(values) or span <= FEW_CLASSES
+    if max(counts[:tenth].mean(), counts[-tenth:].mean()) < counts.mean() / 2.5:
+        return False  # both ends are rare, as in a bell curve
+    # Classes are numbered from 0 or 1, with no more gaps than a part of the rows explains.
+    expected = -span * math.expm1(-rows / span) if is_part else span
+    starts_low = -1 <= values[0] <= 1 + is_part * 5 * span / rows
+    if starts_low and span <= 10 * rows and len(values) >= (0.75 if is_part else 0.95) * expected:
+        return True
+    # Other codes, such as those of products, lie far apart, at no fixed step, and none is rare.
+    steps = np.diff(values)
+    return bool(counts.min() >= 5 and (steps > steps.min()).mean() > 0.5)
 
 
 def encode_labels(name: str, column: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,15 +100,6 @@ def class_list(classes: Any) -> list[Any] | None:
 def name_list(names: Sequence[str]) -> str:
     rest = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(map(repr, names[:NAMES_SHOWN])) + rest
-
-
-def check_categorical(name: str, labels: np.ndarray, count: int) -> None:
-    """Refuse a regression target, which would make a class of nearly every sample."""
-    if labels.dtype.kind == "f" and len(labels) > max(10, count / 2) and (labels % 1).any():
-        raise InputError(
-            f"The labels of {name} are measurements, not classes: {len(labels):,} different "
-            f"values in {count:,} samples. Choose another column, or cut this one into bins."
-        )
 
 
 def _one_per_sample(name: str, column: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Choosing the reader for a source."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +17,7 @@ from entanglement.data.arrays import as_array, from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
 from entanglement.data.folders import holds_parquet, read_folder
-from entanglement.data.labels import class_list
+from entanglement.data.labels import class_list, target_of
 from entanglement.data.locations import resolve_data_dir
 from entanglement.data.named import load_named
 from entanglement.data.numpy_files import count_copies, read_npy, read_npz
@@ -126,7 +125,7 @@ def _from_path(path: Path, request: Request) -> Dataset:
         return from_file(path, request)
     if path.is_dir():
         request.refuse(path, "y", "label")
-        return read_folder(path, split=request.split, **request.sampling)
+        return read_folder(path, request)
     if suffix == ".npz":
         X, y = read_npz(path, request.split, None if request.label is None else str(request.label))
         y = y if request.y is None else request.y
@@ -166,7 +165,7 @@ def _from_memory(source: Any, request: Request) -> Dataset:
             "a DataFrame, or a torch Dataset or DataLoader."
         )
     request.refuse(f"A {type(source).__name__}", "label")
-    return read_stream(source, request.y, **request.sampling)
+    return read_stream(source, request)
 
 
 def _check_indexes(X: Any, y: Any) -> None:
@@ -210,20 +209,22 @@ def _from_array(name: str, X: np.ndarray, request: Request) -> Dataset:
             f"{name} has no labels. Give --label a second .npy file, or the number of the "
             "column that holds them (from 0; -1 is the last)."
         )
-    is_mapped = isinstance(X, np.memmap)
-    if X.ndim and request.limit and (is_mapped or math.prod(X.shape) > limits.MAX_VALUES):
-        y = None if y is None else as_array("y", y)
-        if y is not None and y.shape[:1] != X.shape[:1]:
-            raise InputError(f"{name} has {len(X):,} samples but labels of the shape {y.shape}.")
+    if column is not None:
+        y = X[:, column]
+    target, is_mapped = None, isinstance(X, np.memmap)
+    if X.ndim and request.limit and (is_mapped or X.size > limits.MAX_VALUES):
         rows = limits.choose_rows(len(X), request.limit, request.seed)
         limits.check_size(name, (len(rows), *X.shape[1:]))
-        X, y = X[rows], None if y is None else y[rows]
+        if y is not None:
+            if (y := as_array("y", y)).shape[:1] != X.shape[:1]:
+                raise InputError(f"{name} has {len(X):,} samples but labels shaped {y.shape}.")
+            target, y = target_of(y), y[rows]
+        X = X[rows]
     limits.check_size(name, X.shape)
-    if column is not None:
-        X, y = np.delete(X, column, axis=1), X[:, column]
-    elif is_mapped:
-        X = np.array(X)  # the result must outlive the file
-    return from_arrays(name, X, y, need_labels=request.need_labels)
+    if column is not None or is_mapped:  # the result must outlive the file
+        X = np.array(X) if column is None else np.delete(X, column, axis=1)
+    data = from_arrays(name, X, y, request.need_labels)
+    return replace(data, target=target or data.target)
 
 
 def _column_number(name: str, X: np.ndarray, label: object) -> int:

@@ -13,6 +13,7 @@ from entanglement.data import formats
 from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.downloads import Download, download_all
+from entanglement.data.labels import Target
 
 # Images, their official class numbers, and the name of each number if it has one.
 Contents = tuple[np.ndarray, np.ndarray, Sequence[str] | None]
@@ -56,7 +57,8 @@ def load_named(name: str, split: str, root: Path) -> Dataset:
     try:
         images, numbers, names = READERS[name](root, split)
         data = from_arrays(name, images, numbers.astype(np.int64))
-        return replace(data, classes=tuple(names[n] for n in data.labels)) if names else data
+        classes = tuple(names[n] for n in data.labels) if names else data.classes
+        return replace(data, classes=classes, target=Target("classes", len(classes)))
     except InputError:
         raise
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error) as error:

@@ -28,7 +28,3 @@ class Request:
             raise InputError(f"{name} has no columns to choose from. Leave out --label.")
         if "y" in options and self.y is not None:
             raise InputError(f"{name} brings its own labels. Leave out y.")
-
-    @property
-    def sampling(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("size", "need_labels", "limit", "seed")}

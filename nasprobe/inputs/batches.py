@@ -4,8 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.distributions import Distribution
+
+from entanglement.common.errors import InputError
 
 Batch = Any
 
@@ -56,3 +60,35 @@ def copied_to(device: str, batch: Batch) -> Batch:
     return map_leaves(
         lambda leaf: leaf.to(device, copy=True) if isinstance(leaf, Tensor) else leaf, batch
     )
+
+
+def as_batch(value: Any) -> Batch:
+    """Arrays become tensors on the CPU, with floats as float32."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
+            leaf = torch.from_numpy(np.array(leaf))
+        if not isinstance(leaf, Tensor):
+            return leaf
+        return leaf.detach().to("cpu", torch.float32 if leaf.is_floating_point() else None)
+
+    return map_leaves(convert, value)
+
+
+def collated(inputs: list[Any]) -> Batch:
+    first = inputs[0]
+    if isinstance(first, Mapping):
+        return {key: collated([item[key] for item in inputs]) for key in first}
+    if isinstance(first, tuple | list) and not np.isscalar(first[0]):
+        return tuple(collated(list(parts)) for parts in zip(*inputs, strict=True))
+    try:
+        tensors = [as_batch(x if isinstance(x, Tensor) else np.array(x)) for x in inputs]
+        if tensors[0].ndim == 1 and not tensors[0].is_floating_point():
+            # Each batch of text is padded to its own length, with zeros in the ids and the mask.
+            return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True)
+        return torch.stack(tensors)
+    except (RuntimeError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The samples must be numbers, in one shape ({error}). Pad or resize them, or give "
+            "one batch as example=."
+        ) from error

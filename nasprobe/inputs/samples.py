@@ -27,6 +27,7 @@ class Samples:
         tasks: The ways to read them, likeliest first: ``(N, 28, 28)`` may be images or series.
         values: As images ``(N, C, H, W)`` or standardised vectors, if they can be read so.
         given: As they came, if a model may take them so: series, token ids, tuples and dicts.
+        ids: Whole numbers from a file or a table, for a network that takes only token ids.
         is_stand_in: Whether they are the built-in photos, which say nothing of the user's inputs.
     """
 
@@ -37,6 +38,7 @@ class Samples:
     given: Batch = None
     warnings: tuple[str, ...] = ()
     is_stand_in: bool = False
+    ids: Tensor | None = None
 
     def digest(self) -> str:
         shape = self.tasks[0].input_shape if self.values is None else tuple(self.values.shape[1:])
@@ -51,9 +53,13 @@ class Samples:
         given = leading(self.given) if task.name == FIRST_INPUT else self.given
         if self.is_given_as(task):
             return given
-        if task.vocabulary and self.tasks[0].vocabulary and shape < self.tasks[0].input_shape:
-            length = self.tasks[0].input_shape
-            return map_samples(lambda t: t[:, : shape[0]] if t.shape[1:2] == length else t, given)
+        text = next((own for own in self.tasks if own.vocabulary), None)
+        if text and task.vocabulary and shape <= text.input_shape:
+            ids, length = given if self.ids is None else self.ids, text.input_shape
+            if (vocabulary_of(ids) or 0) <= task.vocabulary:
+                return map_samples(lambda t: t[:, : shape[0]] if t.shape[1:2] == length else t, ids)
+        if given is not None and len(shape) == 2 and leading(given).shape[1:] == shape[::-1]:
+            return leading(given).mT.contiguous()  # series whose steps came first
         if task.vocabulary:
             return _made_up_text(len(self.labels), shape, task.vocabulary)
         values = self.values

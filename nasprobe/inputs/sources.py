@@ -1,5 +1,6 @@
 """From a data set or an example batch to the `Samples` that probe every candidate."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
@@ -10,20 +11,35 @@ import torch
 from torch import Tensor
 
 from entanglement.common.errors import InputError, check_choice
+from entanglement.common.paths import user_path
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.dataset import is_series
+from entanglement.data.labels import Target, encode_labels, is_classes, target_of
 from entanglement.data.limits import choose_rows
+from entanglement.data.numpy_files import read_npy
 from entanglement.data.photos import photo_crops
 from entanglement.data.splits import distinct_rows
-from entanglement.data.streams import is_indexed
-from nasprobe.inputs.batches import Batch, count, leading, map_samples, take, tensors_in
-from nasprobe.inputs.pairs import as_batch, collated, read_pairs, split
+from entanglement.data.streams import inputs_of, is_indexed, read_pairs, split
+from nasprobe.inputs.batches import (
+    Batch,
+    as_batch,
+    collated,
+    count,
+    leading,
+    map_leaves,
+    map_samples,
+    take,
+    tensors_in,
+)
 from nasprobe.inputs.samples import MIN_SAMPLES, Samples, vocabulary_of
+from nasprobe.inputs.survey import as_targets, survey
 from nasprobe.inputs.tasks import Shape, Task, get_task, resized
 
 POOL = 256
 PHOTO_PIXELS = 32, 64  # at least, at most
 DEFAULT_CLASSES = 10
 IMAGE_CHANNELS = 4  # at most
+MOST_IDS = 1_000_000  # larger numbers in a table are measurements
 MEMORY = "the data"
 FILE_OPTIONS = "label", "drop", "embed"
 
@@ -84,36 +100,58 @@ def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Sampl
 
     def load(data: Any) -> Samples:
         loaded = load_dataset(data, need_labels=False, limit=limit, seed=seed, **loading)
-        return _from_dataset(loaded, wanted, seed, isinstance(data, str | os.PathLike))
+        return _from_dataset(loaded, wanted, seed, data)
 
     is_pair = isinstance(source, tuple) and len(source) == 2
-    inputs, targets = (
-        source if is_pair else split(source, 1) if _is_dict(source) else (source, None)
-    )
+    inputs, targets = source if is_pair else split(source) if _is_dict(source) else (source, None)
     is_stream = isinstance(inputs, Iterable) or is_indexed(inputs)
     is_named = isinstance(inputs, str | bytes | os.PathLike | Dataset)
     if is_named or not is_stream or any(_is_set(loading[name]) for name in FILE_OPTIONS):
         return load(source)
-    classes = 0
-    if _is_array(inputs) or _is_dict(inputs) or (is_pair and _are_arrays(inputs)):
-        labels = _as_classes(targets)
-        if _is_array(inputs) and _is_plain(inputs[0] if len(inputs) else None):
-            return load((inputs, labels))
-        classes = 0 if labels is None else len(np.unique(labels))
-        batch, labels = _chosen(inputs, labels, limit, seed)
-    elif is_pair or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
-        return load((inputs, _as_classes(targets)) if is_pair else source)
+    is_block = _is_array(inputs) or _is_dict(inputs) or (is_pair and _are_arrays(inputs))
+    y = as_targets(targets)
+    if is_block and not (_is_array(inputs) and _is_plain(inputs[0] if len(inputs) else None)):
+        batch = as_batch(inputs_of(inputs))
+        if not any(tensor.ndim for tensor in tensors_in(batch)):
+            raise InputError("The inputs must be tensors or arrays, with a row for each sample.")
+        if y is not None and len(y) != count(batch):
+            raise InputError(f"There are {count(batch):,} samples but {len(y):,} labels.")
+        rows, target = choose_rows(count(batch), limit, seed), None if y is None else target_of(y)
+        labels = y[rows] if y is not None and is_classes(target) else None
+        samples = _from_batch(MEMORY, take(batch, rows), labels, wanted, MIN_SAMPLES, seed)
+        return _for_whole(samples, target, vocabulary_of(batch))
+    if is_block or is_pair or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
+        return load((inputs, y) if is_pair else source)
+
+    with read_pairs(source, limit, seed) as (stream, _):
+        pairs = [map_leaves(_owned, pair) for pair in stream]
+    if not pairs:
+        raise InputError("The data set is empty: it gave no samples.")
+    items = [inputs_of(item) for item, _ in pairs]
+    target, vocabulary, warnings = survey(source, pairs, seed)
+    labels = as_targets([label for _, label in pairs]) if is_classes(target) else None
+    if _is_plain(items[0]):
+        samples = load(items if labels is None else (items, labels))
     else:
-        pairs = read_pairs(source, limit, seed)
-        if not pairs:
-            raise InputError("The data set is empty: it gave no samples.")
-        items, labels = [item for item, _ in pairs], _as_classes([target for _, target in pairs])
-        if len(pairs) == limit and labels is not None and labels.dtype.kind in "iu":
-            classes = int(labels.max()) + 1  # some classes may be missing from so few samples
-        if _is_plain(items[0]):
-            return _with_classes(load(items if labels is None else (items, labels)), classes)
-        batch = collated(items)
-    return _with_classes(_from_batch(MEMORY, batch, labels, wanted, MIN_SAMPLES, seed), classes)
+        samples = _from_batch(MEMORY, collated(items), labels, wanted, MIN_SAMPLES, seed)
+    return _for_whole(replace(samples, warnings=samples.warnings + warnings), target, vocabulary)
+
+
+def _for_whole(samples: Samples, target: Target | None, vocabulary: int | None) -> Samples:
+    """With the outputs and the token ids that all of the data needs, and not these rows alone."""
+    is_known = target is not None and (target.outputs > 1 or not is_classes(target))
+    outputs = target.outputs if target and is_known else DEFAULT_CLASSES
+    tasks = [
+        replace(task, classes=outputs, vocabulary=task.vocabulary and vocabulary)
+        for task in samples.tasks
+        if vocabulary or not task.vocabulary
+    ]
+    return replace(samples, tasks=tuple(tasks))
+
+
+def _owned(leaf: Any) -> Any:
+    """A source may fill one buffer again and again."""
+    return leaf.detach().clone() if isinstance(leaf, Tensor) else copy.copy(leaf)
 
 
 def _is_set(option: Any) -> bool:
@@ -146,52 +184,40 @@ def _is_plain(sample: Any) -> bool:
     return sample.ndim == 3 and min(sample.shape[0], sample.shape[2]) <= IMAGE_CHANNELS
 
 
-def _as_classes(targets: Any) -> np.ndarray | None:
-    """The targets if they name classes, and None for masks, measurements or no targets at all."""
-    if targets is None or _is_dict(targets):
-        return None
-    if isinstance(targets, list | tuple):
-        if any(np.prod(getattr(each, "shape", ())) != 1 for each in targets):
-            return None
-        targets = [each.item() if hasattr(each, "item") else each for each in targets]
-        if not all(isinstance(each, str | int | float) for each in targets):
-            return None
-    labels = np.asarray(as_batch(targets) if isinstance(targets, Tensor) else targets)
-    if labels.size != len(labels) or (labels.dtype.kind == "f" and np.nansum(labels % 1)):
-        return None
-    return labels.reshape(-1)
-
-
-def _chosen(inputs: Any, labels: np.ndarray | None, limit: int, seed: int) -> tuple[Batch, Any]:
-    batch = as_batch(inputs)
-    if not any(tensor.ndim for tensor in tensors_in(batch)):
-        raise InputError("The inputs must be tensors or arrays of numbers, a row for each sample.")
-    if labels is not None and len(labels) != count(batch):
-        raise InputError(f"There are {count(batch):,} samples but {len(labels):,} labels.")
-    rows = choose_rows(count(batch), limit, seed)
-    return take(batch, rows), None if labels is None else labels[rows]
-
-
-def _from_dataset(data: Dataset, wanted: int, seed: int, is_file: bool = False) -> Samples:
+def _from_dataset(data: Dataset, wanted: int, seed: int, source: Any = None) -> Samples:
     pool = max(wanted, POOL)
     order = np.random.default_rng(seed).permutation(len(data.X))[: 2 * pool]
     rows = order[np.sort(distinct_rows(data.X[order]))][:pool]
     warnings = _check_distinct(data.name, len(rows), len(order), wanted, MIN_SAMPLES)
     values = torch.from_numpy(data.scaled(rows))
     values = (values.permute(0, 3, 1, 2) if data.is_images else values).contiguous()
-    classes = len(data.classes) if data.classes[1:] else DEFAULT_CLASSES
-    tasks = [Task.for_shape(values.shape[1:], classes)]
-    series = torch.from_numpy(data.X[rows, ..., 0]) if is_file and _may_be_series(data) else None
-    if series is not None:
-        tasks.append(Task.for_shape(series.shape[1:], classes))
-    labels = torch.from_numpy(data.y[rows])
-    return Samples(data.name, tuple(tasks), labels, values, series, data.warnings + warnings)
+    tasks, series, ids, vocabulary = [Task.for_shape(values.shape[1:], 1)], None, None, None
+    is_file = isinstance(source, str | os.PathLike)
+    if is_file and data.may_be_series and data.X.shape[1] != data.X.shape[2]:
+        series = torch.from_numpy(data.X[rows, ..., 0])
+        tasks += _as_given(series)
+    elif _may_be_ids(data, rows):
+        is_sampled = is_file and str(source).lower().endswith(".npy")
+        vocabulary = int((read_npy(user_path(source)) if is_sampled else data.X).max()) + 1
+        ids = torch.from_numpy(data.X[rows]).long()
+        tasks.append(Task.for_shape(ids.shape[1:], 1, vocabulary))
+    target = data.target or Target("classes", len(data.classes))
+    labels, warnings = torch.from_numpy(data.y[rows] * is_classes(target)), data.warnings + warnings
+    samples = Samples(data.name, tuple(tasks), labels, values, series, warnings, ids=ids)
+    return _for_whole(samples, target, vocabulary)
 
 
-def _may_be_series(data: Dataset) -> bool:
-    """The loader takes any ``(N, channels, steps)`` for grey images."""
-    is_plain = data.is_images and data.X.dtype != np.uint8 and data.files is None
-    return is_plain and data.X.shape[3] == 1 and data.X.shape[1] != data.X.shape[2]
+def _may_be_ids(data: Dataset, rows: np.ndarray) -> bool:
+    are_numbers = all(how.kind in ("number", "vector", "left out") for how in data.encoding.columns)
+    X = data.X[rows]
+    return X.ndim == 2 and are_numbers and 0 <= X.min() <= X.max() < MOST_IDS and not (X % 1).any()
+
+
+def _as_given(batch: Batch) -> list[Task]:
+    """The task of a batch as it is and, for series whose steps come first, transposed."""
+    shape = tuple(leading(batch).shape[1:])
+    shapes = [shape, shape[::-1]] if is_series(shape) and shape[0] > shape[1] else [shape]
+    return [Task.for_shape(sides, DEFAULT_CLASSES, vocabulary_of(batch)) for sides in shapes]
 
 
 def _from_batch(
@@ -205,14 +231,12 @@ def _from_batch(
     rows = np.random.default_rng(seed).permutation(distinct_rows(flat.numpy()))
     warnings = _check_distinct(name, len(rows), total, wanted, least)
     batch = take(batch, rows)
-    codes = np.zeros(total, int) if labels is None else np.unique(labels, return_inverse=True)[1]
-    classes = int(codes.max()) + 1 if codes.any() else DEFAULT_CLASSES
-    first = leading(batch)
-    tasks = [Task.for_shape(first.shape[1:], classes, vocabulary_of(batch))]
+    codes = np.zeros(total, int) if labels is None else encode_labels(name, labels, total)[0]
+    first, tasks = leading(batch), _as_given(batch)
     values = _plain_reading(first)
     if values is not None:
         is_likelier = first.min() < 0 if tasks[0].vocabulary else first.shape[-1] == first.shape[-2]
-        tasks.insert(0 if is_likelier else 1, Task.for_shape(values.shape[1:], classes))
+        tasks.insert(0 if is_likelier else 1, Task.for_shape(values.shape[1:], DEFAULT_CLASSES))
     labels = torch.from_numpy(codes[rows])
     return Samples(name, tuple(dict.fromkeys(tasks)), labels, values, batch, warnings)
 
@@ -235,8 +259,3 @@ def _check_distinct(name: str, distinct: int, total: int, wanted: int, least: in
     if distinct < wanted:
         return (f"{name} has {distinct} distinct samples, where {wanted} were wanted.",)
     return ()
-
-
-def _with_classes(samples: Samples, least: int) -> Samples:
-    tasks = tuple(replace(task, classes=max(task.classes, least)) for task in samples.tasks)
-    return replace(samples, tasks=tasks)

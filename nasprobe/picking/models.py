@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.dataset import is_series
 from entanglement.data.limits import choose_rows
 from nasprobe.inputs.tasks import Task
-from nasprobe.spaces.building import SERIES_ASPECT
 
 SCALING_VALUES = 10_000_000
 BATCH_VALUES = 1 << 17  # a batch this small stays in a core's cache
@@ -50,10 +50,8 @@ def task_of(data: Dataset, forms: Collection[str] = ("series",)) -> Task:
     shape = data.X.shape[1:]
     if data.is_images:
         height, width, channels = shape
-        is_plain = channels == 1 and data.X.dtype != np.uint8 and data.files is None
-        is_long = max(height, width) >= SERIES_ASPECT * min(height, width)
-        is_series = is_plain and is_long and "series" in forms
-        shape = tuple(sorted((height, width))) if is_series else (channels, height, width)
+        are_series = data.may_be_series and is_series((height, width)) and "series" in forms
+        shape = tuple(sorted((height, width))) if are_series else (channels, height, width)
     return Task.for_shape(shape, len(data.classes))
 
 

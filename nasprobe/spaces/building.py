@@ -5,11 +5,11 @@ from typing import Any
 
 from torch import nn
 
+from entanglement.data.dataset import is_series
 from nasprobe.inputs.tasks import DATA, Task, get_task, named_task, resized
 from nasprobe.spaces import get_space
+from nasprobe.spaces.planned import PlannedSpace
 from nasprobe.spaces.space import Space
-
-SERIES_ASPECT = 2  # a series has at least this many steps for each channel
 
 
 def build(arch: Any, space: str | Space = "nb201", task: str | Task = "cifar10") -> nn.Module:
@@ -36,11 +36,11 @@ def task_for(
 
 
 def _suited(space: Space, own: Sequence[Task]) -> Task:
-    """Long series come before the grey images that a file's loader takes them for.
-
-    A subclass that declares neither forms nor options may have been written for images alone.
-    """
-    suited = [each for each in own if each.form in space.forms] or own
-    is_declared = space.options or space.forms != Space.forms
-    series = (each for each in suited if is_declared and each.form == "series")
-    return next((t for t in series if t.resolution >= SERIES_ASPECT * t.channels), suited[0])
+    """Series come before the grey images that the same array could hold, if `is_series`."""
+    suited = [task for task in own if task.form in space.forms] or own
+    series = [task for task in suited if task.form == "series" and is_series(task.input_shape)]
+    if isinstance(space, PlannedSpace):  # the built-in networks take their channels first
+        other = min(suited, key=lambda task: task.form == "series")
+        return min(series, key=lambda task: task.channels, default=other)
+    # A subclass that declares neither forms nor options may have been written for images alone.
+    return series[0] if series and (space.options or space.forms != Space.forms) else suited[0]
