@@ -33,6 +33,8 @@ def load_test_set(
         raise InputError(
             f"{against} has no other split. Give --against the test set's own path."
         ) from error
+    if test.table and test.table.file:  # an empty row needs a prediction, but is no test sample
+        test = test.take([test.table.file.rows[row].filled > 0 for row in test.source_rows])
     if len(test.y) > MAX_ROWS:
         raise InputError(
             f"{test.name} has {len(test.y):,} samples, and the limit is {MAX_ROWS:,}. "

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from entanglement.common.errors import InputError
@@ -78,7 +79,8 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """Write ``rows`` under the union of their keys. Missing values are left empty."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
     with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
+        # The writer quotes a carriage return only if its own lines end in one.
+        writer = csv.writer(SimpleNamespace(write=lambda row: stream.write(row[:-2] + "\n")))
         writer.writerow(map(_spreadsheet_cell, columns))
         writer.writerows([_spreadsheet_cell(row.get(key)) for key in columns] for row in rows)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data.dataset import DIMMEST_BYTE_SCALE, Dataset
-from entanglement.data.labels import UNLABELLED, class_names, encode_labels, is_classes, target_of
+from entanglement.data.labels import UNLABELLED, Target, class_names, encode_labels, target_of
 from entanglement.data.limits import check_size
 
 
@@ -15,7 +15,7 @@ def from_arrays(
 ) -> Dataset:
     """Check samples and labels, and lay images out as ``(N, H, W, C)`` unless they are already."""
     samples = _samples(name, as_array(name, X), is_laid_out)
-    codes, labels, target = np.zeros(len(samples), dtype=np.int64), np.array([UNLABELLED]), None
+    codes, labels, target = np.zeros(len(samples), np.int64), np.array([UNLABELLED]), Target()
     if y is not None:
         y = as_array(f"The labels of {name}", y)
         target = target_of(y)
@@ -23,22 +23,17 @@ def from_arrays(
             codes, labels = encode_labels(name, y, len(samples))
         except InputError:
             # Several targets, or numbers with gaps, make no classes, but still set `target`.
-            if need_labels or y.shape[:1] != samples.shape[:1] or is_classes(target):
+            if need_labels or y.shape[:1] != samples.shape[:1] or target.kind == "classes":
                 raise
     elif need_labels:
         raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
-    if need_labels and labels.dtype.kind == "f":
-        _check_categorical(name, labels, len(samples))
-    return Dataset(name, samples, codes, class_names(labels), labels, target=target)
-
-
-def _check_categorical(name: str, labels: np.ndarray, count: int) -> None:
-    """Refuse a regression target, which would make a class of nearly every sample."""
-    if len(labels) > max(10, count / 2) and (labels % 1).any():
+    are_fractions = labels.dtype.kind == "f" and (labels % 1).any()
+    if need_labels and are_fractions and len(labels) > max(10, len(samples) / 2):
         raise InputError(
             f"The labels of {name} are measurements, not classes: {len(labels):,} different "
-            f"values in {count:,} samples. Choose another column, or cut this one into bins."
+            f"values in {len(samples):,} samples. Choose another column, or cut this one into bins."
         )
+    return Dataset(name, samples, codes, class_names(labels), labels, target=target)
 
 
 def as_array(name: str, values: Any) -> np.ndarray:
@@ -82,44 +77,26 @@ def _samples(name: str, X: np.ndarray, is_laid_out: bool) -> np.ndarray:
             "(N, H, W, C) or (N, C, H, W)."
         )
     check_size(name, X.shape)
-    X = _numeric(name, X)
-    if X.ndim <= 2:
-        X, dtype = X.reshape(len(X), -1), np.result_type(X.dtype, np.float32)
-    else:
-        X = X if is_laid_out else channels_last(X)
-        dtype = np.dtype(np.uint8 if _holds_bytes(X) else np.float32)
-    X = np.ascontiguousarray(X, dtype=dtype)
-    _check_finite(name, X)
-    return X
-
-
-def _holds_bytes(images: np.ndarray) -> bool:
-    if images.dtype == np.uint8:
-        return True
-    is_whole = images.dtype.kind in "iu"
-    return is_whole and images.min() >= 0 and DIMMEST_BYTE_SCALE <= images.max() <= 255
-
-
-def _numeric(name: str, X: np.ndarray) -> np.ndarray:
-    if X.dtype.kind in "biuf":
-        return X
-    if X.dtype.kind not in "OUST":
+    if X.dtype.kind not in "biufOUST":
         raise InputError(f"{name} holds {X.dtype} values. Convert them to real numbers.")
     try:
-        return X.astype(np.float64)
+        X = X if X.dtype.kind in "biuf" else X.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must hold numbers, in samples of one size ({error}). "
             "Pass a DataFrame to have its categories encoded, or embed= to read texts."
         ) from error
-
-
-def _check_finite(name: str, X: np.ndarray) -> None:
-    if X.dtype.kind != "f" or (np.isfinite(X.min()) and np.isfinite(X.max())):
-        return
-    place = np.unravel_index(np.isfinite(X).argmin(), X.shape)
-    where = f"row {place[0]}, column {place[1]}" if X.ndim == 2 else f"image {place[0]}"
-    value = "NaN" if np.isnan(X[place]) else "an infinite value"
-    raise InputError(
-        f"{name} has {value} in {where} (counting from 0). Fill it in or drop the sample."
-    )
+    if X.ndim <= 2:
+        X = np.ascontiguousarray(X.reshape(len(X), -1), np.result_type(X.dtype, np.float32))
+    else:
+        are_bytes = X.dtype == np.uint8 or (
+            X.dtype.kind in "iu" and X.min() >= 0 and DIMMEST_BYTE_SCALE <= X.max() <= 255
+        )
+        X = X if is_laid_out else channels_last(X)
+        X = np.ascontiguousarray(X, np.uint8 if are_bytes else np.float32)
+    if X.dtype.kind == "f" and not (np.isfinite(X.min()) and np.isfinite(X.max())):
+        place = np.unravel_index(np.isfinite(X).argmin(), X.shape)
+        where = f"row {place[0]}, column {place[1]}" if X.ndim == 2 else f"image {place[0]}"
+        value = "NaN" if np.isnan(X[place]) else "an infinite value"
+        raise InputError(f"{name} has {value} in {where} (counting from 0). Fill it in or drop it.")
+    return X

@@ -1,11 +1,9 @@
-"""How people write blanks, numbers and dates in a table's cells."""
+"""How people write blanks, numbers and categories in a table's cells."""
 
-import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
+from collections import Counter
+from collections.abc import Sequence
 
 from entanglement.common.files import FORMULA_STARTS
 
@@ -16,10 +14,6 @@ THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(([.,])\d{3})(\2\d{3})*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*([.,]\d+)?")
 _DECORATION = re.compile(r"\s*[%$\u20ac\u00a3\u00a5]\s*|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _ACCOUNTANTS_MINUS = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]+)-$")
-_DAYS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y")
-_NAMED_DAYS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
-_TIMES = ("", "-%H:%M", "-%H:%M:%S", "-%I:%M-%p", "-%I:%M:%S-%p")
-DATE_SEPARATORS = r"[-/.,\s]+"
 
 
 def clean(cell: str) -> str:
@@ -30,7 +24,26 @@ def clean(cell: str) -> str:
 
 def spelling(cell: str) -> str:
     """What ``Male``, ``male`` and ``MALE.`` have in common. One letter's case may be a code."""
-    return unicodedata.normalize("NFKC", cell).casefold().rstrip(". ") if len(cell) > 1 else cell
+    plain = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    return plain.rstrip(". ") if len(cell) > 1 else cell
+
+
+def matches(cells: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Each cell's place in ``known``: -1 if it is new, and -2 if it could be two of them."""
+
+    def unpadded(cell: str) -> str:
+        return TRUTH_VALUES.get(cell.lower()) or re.sub(r"^0+(?=\d[\d.]*$)", "", cell)
+
+    def as_parsed(name: str) -> str:  # pandas and spreadsheets read 01 as 1, and 2.50 as 2.5
+        is_number = NUMBER.fullmatch(name) and "," not in name
+        return f"{float(name):.15g}" if is_number else unpadded(name)
+
+    places = [-1] * len(cells)
+    for of_cell, of_known in (unpadded, as_parsed), (spelling, spelling), (str, str):
+        counts = Counter(keys := list(map(of_known, known)))
+        closer = {key: n if counts[key] == 1 else -2 for n, key in enumerate(keys)}
+        places = [closer.get(of_cell(cell), n) for cell, n in zip(cells, places, strict=True)]
+    return places
 
 
 def bare_number(cell: str) -> str | None:
@@ -41,14 +54,3 @@ def bare_number(cell: str) -> str | None:
     bare = _ACCOUNTANTS_MINUS.sub(r"-\1\2", bare)
     is_number = NUMBER.fullmatch(bare) or _GROUPED.fullmatch(bare)
     return bare if is_number else TRUTH_VALUES.get(cell.lower())
-
-
-def date_formats(cell: str) -> Iterator[str]:
-    """Each format that reads ``cell`` as a date, once its separators are hyphens."""
-    if re.match(r"\d{4}-\d\d-\d\d", cell):
-        yield "ISO8601"
-        return
-    for parts in itertools.product((*_DAYS, *_NAMED_DAYS), _TIMES):
-        with suppress(ValueError):
-            datetime.strptime(re.sub(DATE_SEPARATORS, "-", cell), "".join(parts))
-            yield "".join(parts)

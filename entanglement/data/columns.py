@@ -1,111 +1,212 @@
-"""Telling what a table's column holds, and turning it into features."""
+"""A column goes down the readers of `fit`, each of which takes it or passes."""
 
+import itertools
 import re
 from collections import Counter
-from dataclasses import replace
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from entanglement.data.arrays import from_arrays
-from entanglement.data.cells import BLANKS, DATE_SEPARATORS, bare_number, date_formats, spelling
-from entanglement.data.encoding import IDENTIFIER, Column
+from entanglement.data.cells import BLANKS, bare_number, matches, spelling
+from entanglement.data.encoding import Column, Kind
 from entanglement.data.table import Table
 
 # By judgement: rarer categories would be standardised into outliers, and more would swamp the rest.
 MOST_CATEGORIES = 30
 FEWEST_IDENTIFIERS = 10
+DAY = np.timedelta64(1, "D")
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|uuid))$|[a-z]I[dD]$")
 COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(index|key|row|number|no|nr)\.?$")
 WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d\s?([^\W\d]{1,8}(/\w{1,4})?|\u00b0[CF]?)")
-INFINITIES = ("inf", "-inf", "+inf", "infinity", "-infinity")
-BROKEN_FORMULA = re.compile(r"#(div/0!|value!|ref!|name\?|num!)")
+BROKEN_NUMBER = re.compile(r"[-+]?inf(inity)?|#(div/0!|value!|ref!|name\?|num!)")
+DAYS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y")
+NAMED_DAYS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
+TIMES = ("", "-%H:%M", "-%H:%M:%S", "-%I:%M-%p", "-%I:%M:%S-%p")
+DATE_FORMATS = [day + time for day in DAYS + NAMED_DAYS for time in TIMES]
+DATE_SEPARATORS = r"[-/.,\s]+"
+DURATION = re.compile(r"(-?\d+ days?,? ?)?([-+]?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?)?")
 
 
-def examine(table: Table, column: int, name: str, embeds: bool) -> Column:
-    """Decide how to read a column. Free text is kept only if a model ``embeds`` it."""
-    cells = table.series[column]
-    if cells.dtype.kind in "biuf":
-        return _number(name, table.numbers(column, BLANKS))
-    first = cells.iloc[cells.notna().argmax()]
-    if np.ndim(first) == 1:
-        return Column(name, "vector", f"a vector of {len(first):,} numbers", width=len(first))
-    if np.ndim(first) or isinstance(first, dict):
-        return Column(name, "left out", "left out: neither numbers nor text")
-    texts = _texts(table, column)
-    counts = Counter(texts[texts != ""])
-    if not counts or _are_numbers(counts):
-        return _number(name, table.numbers(column, BLANKS))
-    units = {found and found[1] for found in map(WITH_UNIT.fullmatch, counts)}
-    if len(units) == 1 and (unit := units.pop()):
-        return replace(_number(name, table.numbers(column, BLANKS, unit)), unit=unit)
-    if date_format := _date_format(table, column, list(counts)):
-        days = _days(texts, date_format)
-        note = "a date, as days since 1970" + _filled(days)
-        return Column(name, "date", note, float(np.nanmedian(days)), date_format=date_format)
+class Cells:
+    """One column of a table. Its free text is kept only if a model ``embeds`` it."""
 
-    words = np.mean([len(text.split()) for text in counts])
-    is_varied = 2 * len(counts) > counts.total()
-    is_many = len(counts) >= FEWEST_IDENTIFIERS
-    is_prose = words >= 3 and (is_varied or len(counts) > MOST_CATEGORIES)
-    if embeds and (is_prose or (is_varied and words > 1) or len(table.columns) <= 2):
-        return Column(name, "text", "text, embedded")
-    if is_prose and is_varied and is_many:
-        return Column(name, "left out", "left out: free text, which --embed can read")
-    if is_many and (is_varied or (ID_NAME.search(name) and len(counts) > MOST_CATEGORIES)):
-        return Column(name, "left out", IDENTIFIER)
-    return _category(name, Counter(texts))
+    def __init__(self, table: Table, position: int, name: str, embeds: bool) -> None:
+        self.table, self.position, self.name, self.embeds = table, position, name, embeds
+        self.series, self.refuse = table.series[position], partial(table.refuse, position)
+        self.are_numeric = self.series.dtype.kind in "iuf"
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """With every spelling of a blank as the empty string."""
+        codes, texts = pd.factorize(self.table.text(self.position, blanks=True))
+        # pandas turns a column of codes into floats when one of them is missing.
+        texts = ["" if t.casefold() in BLANKS else re.sub(r"^(\d+)\.0$", r"\1", t) for t in texts]
+        return np.array(texts, dtype=object)[codes]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.texts[self.texts != ""])
+
+    def left_out(self, reason: str) -> Column:
+        return Column(self.name, "left out", f"left out: {reason}")
 
 
-def features(table: Table, column: int, how: Column) -> np.ndarray:
-    """A column's features, as one vector or as a matrix."""
-    if how.kind == "category":
-        codes, texts = pd.factorize(_texts(table, column))
-        matches = [[spelling(text) == spelling(each) for each in how.categories] for text in texts]
-        return np.array(matches, np.float32)[codes]
+def _vectors(cells: Cells) -> Column | None:
+    first = cells.series.iloc[cells.series.notna().argmax()] if cells.series.dtype == "O" else ""
+    if np.ndim(first) == 1 and np.asarray(first).dtype.kind in "biuf":
+        return Column(cells.name, "vector", f"a vector of {len(first):,} numbers", width=len(first))
+    is_nested = np.ndim(first) or isinstance(first, dict)
+    return cells.left_out("neither numbers nor text") if is_nested else None
+
+
+def _truths(cells: Cells) -> Column | None:
+    are_truths = not cells.are_numeric and set(map(str.lower, cells.counts)) == {"false", "true"}
+    return _two_values(cells, "False", "True") if are_truths else None
+
+
+def _numbers(cells: Cells) -> Column | None:
+    are_numbers = cells.are_numeric or _are_numbers(cells.counts)
+    return _measured(cells, "number", "a number") if are_numbers else None
+
+
+def _durations(cells: Cells) -> Column | None:
+    # Beside 1:02:00, the cell 59:30 may be hours or minutes.
+    is_mixed = {1, 2} <= {text.count(":") for text in cells.counts}
+    are_durations = all(map(DURATION.fullmatch, cells.counts)) and not is_mixed
+    return _measured(cells, "duration", "a duration, in days") if are_durations else None
+
+
+def _with_a_unit(cells: Cells) -> Column | None:
+    unit, *others = {match and match[1] for match in map(WITH_UNIT.fullmatch, cells.counts)}
+    return _measured(cells, "number", "a number", unit=unit) if unit and not others else None
+
+
+def _dates(cells: Cells) -> Column | None:
+    texts = np.array(list(cells.counts), dtype=object)
+    formats = {"ISO8601" for text in texts[:3] if re.match(r"\d{4}-\d\d-\d\d", text)}
+    for text, form in () if formats else itertools.product(texts[:3], DATE_FORMATS):
+        with suppress(ValueError):
+            datetime.strptime(re.sub(DATE_SEPARATORS, "-", text), form)
+            formats.add(form)
+    days = {form: _days(texts, form) for form in formats}
+    shares = {form: np.isfinite(days[form]).mean() for form in formats}
+    best = [form for form in sorted(formats) if 0.5 < shares[form] == max(shares.values())]
+    if len(best) > 1:
+        is_unclear = pd.Series(cells.texts).isin(texts[np.abs(days[best[0]] - days[best[1]]) > 0])
+        problem = ", where the day or the month may come first. Write dates as in 2024-01-31"
+        cells.refuse(is_unclear, f"{problem}, or --drop the column.")
+    note = "a date, as days since 1970"
+    return _measured(cells, "date", note, date_format=best[0]) if best else None
+
+
+def _unique_texts(cells: Cells) -> Column | None:
+    """Free text, and identifiers."""
+    distinct, words = len(cells.counts), np.mean([len(text.split()) for text in cells.counts])
+    is_varied = 2 * distinct > cells.counts.total()
+    is_prose = words >= 3 and (is_varied or distinct > MOST_CATEGORIES)
+    if cells.embeds and (is_prose or (is_varied and words > 1) or len(cells.table.columns) <= 2):
+        return Column(cells.name, "text", "text, embedded")
+    if is_varied and distinct >= FEWEST_IDENTIFIERS:
+        return cells.left_out("free text, which --embed can read" if is_prose else "an identifier")
+    is_named = ID_NAME.search(cells.name) and distinct > MOST_CATEGORIES
+    return cells.left_out("an identifier") if is_named else None
+
+
+def _categories(cells: Cells) -> Column:
+    usual: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for text, count in Counter(cells.texts).most_common():
+        counts[usual.setdefault(spelling(text), text)] += count
+    kept = sorted(sorted(counts, key=lambda t: (-counts[t], t))[:MOST_CATEGORIES], key=spelling)
+    if len(kept) <= 2:
+        return _two_values(cells, *kept) if kept[1:] else cells.left_out("one value throughout")
+    note = f"a category of {len(counts):,} values{', blank among them' * ('' in counts)}: "
+    note += "a feature for each" + f" of the {len(kept)} commonest" * (len(kept) < len(counts))
+    return Column(cells.name, "category", note, categories=tuple(kept))
+
+
+def fit(cells: Cells) -> Column:
+    readers = _vectors, _truths, _numbers, _durations, _with_a_unit, _dates, _unique_texts
+    return next(filter(None, (reader(cells) for reader in readers)), None) or _categories(cells)
+
+
+def features(cells: Cells, how: Column) -> np.ndarray:
+    """The features of a column that `fit` has seen, or of its like in new data."""
     if how.kind == "vector":
-        name, vectors = f"{table.name}, column {how.name!r}", list(table.series[column])
-        return from_arrays(name, vectors, None, need_labels=False).X
+        name = f"{cells.table.name}, column {how.name!r}"
+        return from_arrays(name, list(cells.series), None, need_labels=False).X
+    if how.kind != "category":
+        return np.where(np.isnan(values := _values(cells, how)), how.fill, values)
+    codes, texts = pd.factorize(cells.texts)
+    known = how.categories if how.zero is None else (*how.categories, how.zero)
+    places = np.array(matches(texts, known))[codes, None]
+    is_unclear = (places == -2) & cells.are_numeric
+    cells.refuse(is_unclear, ", which fits two codes. Read the column as text.")
+    is_neither = (places < 0) & (how.zero is not None)
+    return np.where(is_neither, 0.5, places == np.arange(len(how.categories))).astype(np.float32)
+
+
+def _two_values(cells: Cells, zero: str, one: str) -> Column:
+    note = f"a category: 1 for {one!r}, 0 for {zero or 'a blank'!r}"
+    return Column(cells.name, "category", note, categories=(one,), zero=zero)
+
+
+def _measured(cells: Cells, kind: Kind, note: str, **form: Any) -> Column:
+    values = _values(cells, Column(cells.name, kind, note, **form))
+    known = np.sort(values[~np.isnan(values)])  # np.median is slow on many short columns
+    if not len(known):
+        return cells.left_out("empty")
+    if kind == "number" and _are_serial(cells.name, known):
+        return cells.left_out("an identifier")
+    # The median of two values is one of them, which a blank must not pass for.
+    are_two = np.count_nonzero(np.diff(known)) == 1
+    middle = known[[0, -1] if are_two else [len(known) // 2, (len(known) - 1) // 2]]
+    if blanks := len(values) - len(known):
+        note += f"; {blanks:,} blank(s) filled with the {'midpoint' if are_two else 'median'}"
+    return Column(cells.name, kind, note, float(middle.sum() / 2), **form)
+
+
+def _values(cells: Cells, how: Column) -> np.ndarray:
+    """Numbers, dates or durations as floats, with NaN for a blank."""
+    if how.kind == "number":
+        return cells.table.numbers(cells.position, BLANKS, how.unit)
     if how.kind == "date":
-        texts = _texts(table, column)
-        values = _days(texts, how.date_format)
-        bad = np.isnan(values) & (texts != "")
-        table.refuse(column, bad, ", which is not a date like the others. Correct it.")
+        values = _days(cells.texts, how.date_format)
+        gaps = np.isnan(values)  # a frame's own dates come in ISO form, whatever the file had
+        values[gaps] = _days(cells.texts[gaps], "ISO8601")
     else:
-        values = table.numbers(column, BLANKS, how.unit)
-    return np.where(np.isnan(values), how.fill, values)
+        texts = pd.Series(cells.texts).str.replace(r"^(-?\d+:\d\d)$", r"\1:00", regex=True)
+        spans = pd.to_timedelta(texts.where(texts.str.fullmatch(DURATION.pattern)), errors="coerce")
+        values = (spans / DAY).to_numpy(float)
+    cells.refuse(np.isnan(values) & (cells.texts != ""), f", which is no {how.kind}. Correct it.")
+    return values
 
 
-def _texts(table: Table, column: int) -> np.ndarray:
-    """Cells as text, with every spelling of a blank as the empty string."""
-    codes, texts = pd.factorize(table.text(column, blanks=True))
-    # pandas turns a column of codes into floats when one of them is missing.
-    texts = ["" if t.casefold() in BLANKS else re.sub(r"^(\d+)\.0$", r"\1", t) for t in texts]
-    return np.array(texts, dtype=object)[codes]
+def _days(texts: np.ndarray, date_format: str) -> np.ndarray:
+    cells = pd.Series(texts, dtype=object)
+    if date_format != "ISO8601":
+        cells = cells.str.replace(DATE_SEPARATORS, "-", regex=True)
+    dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
+    return ((dates - pd.Timestamp(0, tz="UTC")) / DAY).to_numpy(float, copy=True)
 
 
 def _are_numbers(counts: Counter[str]) -> bool:
     """Whether these are numbers, perhaps with slips, and not codes like 1, 2 and 3+ or tickets."""
     odd = {text.casefold() for text in counts if not bare_number(text)}
     numbers = [text for text in counts if text.casefold() not in odd]
-    if not odd or all(text in INFINITIES or BROKEN_FORMULA.fullmatch(text) for text in odd):
+    if all(map(BROKEN_NUMBER.fullmatch, odd)):
         return True
     share = sum(counts[text] for text in numbers) / counts.total()
     are_codes = all(text.isdecimal() for text in numbers)
-    if are_codes and len(numbers) <= 10 and len(numbers) < share * counts.total():
+    is_padded = any(re.match(r"0\d", text) for text in numbers)
+    if are_codes and (is_padded or len(numbers) <= 10) and len(numbers) < share * counts.total():
         return False
     return share > 0.5 and (share > 0.95 or len(odd) <= 3 or not are_codes)
-
-
-def _number(name: str, values: np.ndarray) -> Column:
-    known = values[~np.isnan(values)]
-    if not len(known):
-        return Column(name, "left out", "left out: empty")
-    if _are_serial(name, known):
-        return Column(name, "left out", IDENTIFIER)
-    ordered = np.sort(known)  # np.median's own checks are most of a short column's time
-    median = (ordered[len(known) // 2] + ordered[(len(known) - 1) // 2]) / 2
-    return Column(name, "number", "a number" + _filled(values), float(median))
 
 
 def _are_serial(name: str, values: np.ndarray) -> bool:
@@ -118,50 +219,3 @@ def _are_serial(name: str, values: np.ndarray) -> bool:
         return distinct >= max(FEWEST_IDENTIFIERS, count / 3)
     # By chance, `count` draws from `span` values all differ with the odds exp(-count^2 / 2 span).
     return (is_run and distinct >= 0.9 * count) or (distinct == count and count**2 > 20 * span)
-
-
-def _filled(values: np.ndarray) -> str:
-    blanks = np.isnan(values).sum()
-    return f"; {blanks:,} blank(s) filled with the median" if blanks else ""
-
-
-def _category(name: str, written: Counter[str]) -> Column:
-    usual: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for text, count in written.most_common():
-        counts[usual.setdefault(spelling(text), text)] += count
-    if len(counts) == 1:
-        return Column(name, "left out", "left out: one value throughout")
-    ranked = sorted(counts, key=lambda text: (-counts[text], text))
-    kept = sorted(ranked[:MOST_CATEGORIES], key=spelling)
-    if len(counts) == 2:
-        note = f"a category: 1 for {kept[1]!r}, 0 for {kept[0] or 'a blank'!r}"
-        return Column(name, "category", note, categories=(kept[1],))
-    note = f"a category of {len(counts):,} values{', blank among them' * ('' in counts)}: "
-    note += "a feature for each" + f" of the {len(kept)} commonest" * (len(kept) < len(counts))
-    return Column(name, "category", note, categories=tuple(kept))
-
-
-def _date_format(table: Table, column: int, texts: list[str]) -> str | None:
-    """The format that reads the most of ``texts``, if they are dates."""
-    formats = {each for text in texts[:3] for each in date_formats(text)}
-    days = {each: _days(np.array(texts), each) for each in sorted(formats)}
-    read = {each: np.isfinite(days[each]).mean() for each in days}
-    best = [each for each in days if 0.5 < read[each] == max(read.values())]
-    if len(best) > 1:
-        differing = np.array(texts)[np.abs(days[best[0]] - days[best[1]]) > 0]
-        table.refuse(
-            column,
-            np.isin(table.text(column, blanks=True), differing),
-            ", where the day or the month may come first. Write dates as in 2024-01-31, or leave "
-            "the column out with --drop.",
-        )
-    return best[0] if best else None
-
-
-def _days(texts: np.ndarray, date_format: str) -> np.ndarray:
-    cells = pd.Series(texts, dtype=object)
-    if date_format != "ISO8601":
-        cells = cells.str.replace(DATE_SEPARATORS, "-", regex=True)
-    dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
-    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)

@@ -59,7 +59,7 @@ class Dataset:
     embedded_pictures: np.ndarray | None = field(default=None, repr=False)
     table: "Table | None" = field(default=None, repr=False)
     taken: np.ndarray | None = field(default=None, repr=False)
-    target: Target | None = None
+    target: Target = field(default=Target())
 
     @property
     def is_images(self) -> bool:
@@ -92,9 +92,8 @@ class Dataset:
 
     def scaled(self, rows: Any = None) -> np.ndarray:
         """``X[rows]`` as float32: pixels 0 to 1, or columns standardised over the whole set."""
-        samples = self.X if rows is None else self.X[rows]
         offset, scale = self._offset_and_scale
-        values = samples - offset
+        values = (self.X if rows is None else self.X[rows]) - offset
         values /= scale
         return values.astype(np.float32, copy=False)
 
@@ -133,10 +132,8 @@ def _pixel_range(images: np.ndarray) -> tuple[Any, Any]:
         return np.float32(0), np.float32(255)
     low = images.min(axis=0).min(axis=(0, 1)).astype(np.float32)
     high = images.max(axis=0).max(axis=(0, 1)).astype(np.float32)
-    if low.min() >= 0 and high.max() <= 1:
-        return np.float32(0), np.float32(1)
-    if low.min() >= 0 and DIMMEST_BYTE_SCALE <= high.max() <= 255:
-        return np.float32(0), np.float32(255)
+    if low.min() >= 0 and (high.max() <= 1 or DIMMEST_BYTE_SCALE <= high.max() <= 255):
+        return np.float32(0), np.float32(1 if high.max() <= 1 else 255)
     # Stretching each channel on its own undoes a per-channel normalisation.
     return low, np.where(high > low, high - low, np.float32(1))
 

@@ -1,146 +1,210 @@
-"""Finding the table in a CSV or TSV file as people and spreadsheets save it. pandas reads it."""
+"""Finding the table in a text as people and spreadsheets save it. pandas parses its cells."""
 
 import csv
+import io
 import itertools
 import re
+import statistics
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from entanglement.common.errors import InputError
-from entanglement.data.cells import NUMBER, THOUSANDS
-from entanglement.data.headers import PREVIEW_LINES, Row, find_header
+from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS
 
-# Commas come last: in a file that has either of the others, they may be decimal commas.
-DELIMITERS = "\t;,"
-TOTALS = ("total", "totals", "grand total")
+PREVIEW_LINES, PREVIEW_CHARACTERS = 50, 1_000_000
+QUOTED = re.compile(r'(?<![^,;\t\r\n]) *"(?>(?:[^"]+|"")*)"')  # a cell, by any delimiter
+NO_QUOTES = "(?!)"
+LINE_END = re.compile(r"\r\n?|\n")
+TOTALS = re.compile(r"""(?i)[\s,;"]*(grand )?totals?[ :"]*[,;\t]""")
 
 
-class _StrayQuote(InputError):
-    """A quote has swallowed the end of its line."""
+class Row(NamedTuple):
+    """A row as written: it has ``width`` cells, and those after the first ``filled`` are blank."""
+
+    line: int
+    text: str
+    width: int
+    filled: int
 
 
 class Delimited:
-    """The layout of the text that ``opener`` gives: its columns, and the line of each row."""
+    """The ``columns`` of a CSV text, its ``rows``, and the ``head`` that stands above them.
 
-    def __init__(self, name: str, opener: Callable[[], IO[str]], known: Collection[str]) -> None:
-        self.name, self._opener = name, opener
-        with opener() as stream:
-            uncommented = (line for line in stream if not line.startswith("#"))
-            preview = list(itertools.islice(uncommented, PREVIEW_LINES))
-        self.delimiter = max(DELIMITERS, key=lambda mark: _regular_lines(preview, mark))
-        self.decimal = _decimal_mark(preview) if self.delimiter == ";" else "."
-        self._dialect: dict[str, Any] = {"delimiter": self.delimiter, "skipinitialspace": True}
+    The rows are counted out here, since pandas pads a short one and joins those that a stray
+    quote spans, in silence. ``are_new`` says that they are new samples, so that blank ones count.
+    """
+
+    def __init__(
+        self, name: str, text: str, known: Collection[str], are_new: bool, columns: list[str] | None
+    ) -> None:
+        """``columns`` is ``None`` for a user's text. Any other has commas, and may name them."""
+        body = text.removeprefix("\ufeff")
+        lines = LINE_END.split(QUOTED.sub("", body[:PREVIEW_CHARACTERS]))
+        preview = [line for line in lines if line[:1] not in ("", "#")][:PREVIEW_LINES]
+        # Commas come last: in a file that has either of the others, they may be decimal commas.
+        marks = "\t;," if columns is None else ","
+        self.delimiter = mark = max(marks, key=lambda mark: _regular_lines(preview, mark))
+        # Between semicolons, numbers stay text unless some cell proves the decimal mark.
+        cells = (cell.strip() for line in preview for cell in line.split(";"))
+        proof = "".join(c for c in cells if NUMBER.fullmatch(c) and not THOUSANDS.fullmatch(c))
+        self.decimal = next((m for m in ",." if m in proof), "\a") if mark == ";" else "."
+        self.name, self.warnings = name, list[str]()
+        self._quoted = QUOTED.pattern.replace(",;\\t", mark)
         try:
-            self._survey(known)
-        except _StrayQuote as error:
-            if self.delimiter != "\t":
+            rows = list(self._cut(body))
+        except InputError as error:
+            if mark != "\t":
                 raise
-            self._dialect["quoting"] = csv.QUOTE_NONE  # as in most tab-separated files of text
-            self._survey(known)
-            self.warnings.append(
-                f"{error.args[0].partition('. ')[0]}, so quotes were read as text."
-            )
+            self._quoted = NO_QUOTES  # as in most tab-separated files of text
+            self.warnings.append(f"{str(error).partition('. ')[0]}, so quotes were read as text.")
+            rows = list(self._cut(body))
+        self.columns, start = (columns, 0) if columns else self._header(rows, known)
+        self.head = text[: len(text) - sum(len(row.text) for row in rows[start:])]
+        self.rows = self._samples(rows[start:], len(self.columns), are_new)
 
-    def read(self, as_text: Collection[int]) -> pd.DataFrame:
+    def parse(self, as_text: Collection[int]) -> pd.DataFrame:
         """The cells, by line and column number. Columns of plain numbers come as numbers."""
-        cells = self._parse(as_text)
-        # Among these are columns whose type changed from one of pandas' chunks to the next.
-        mixed = {n for n, kind in cells.dtypes.items() if kind == "object"}
-        return cells if mixed <= set(as_text) else self._parse({*as_text, *mixed})
-
-    def _parse(self, as_text: Collection[int]) -> pd.DataFrame:
-        with self._opener() as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        numbers = range(len(self.columns))
+        texts = [self.delimiter.join(map(str, numbers))]
+        texts += [row.text.rstrip("\r\n") if row.filled else "" for row in self.rows]
+        with warnings.catch_warnings():
             # pandas 3.1 retires the option, without which earlier ones misread the last digit.
             warnings.filterwarnings("ignore", ".*float_precision")
-            for _ in range(self._start - 1):
-                stream.readline()
             cells = pd.read_csv(
-                stream,
-                skip_blank_lines=False,
-                names=range(self._widest),
+                io.BytesIO(("\n".join(texts) + "\n").encode()),
+                sep=self.delimiter,
+                quoting=csv.QUOTE_NONE if self._quoted == NO_QUOTES else csv.QUOTE_MINIMAL,
+                decimal=self.decimal,
+                usecols=numbers,
                 converters=dict.fromkeys(as_text, str),  # dtype= is slow on thousands of columns
                 index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
+                low_memory=False,  # or each chunk of a column gets a type of its own
                 float_precision="round_trip",
-                decimal=self.decimal,
-                **self._dialect,
             )
-        if len(self._lines) < len(cells):
-            cells = cells.iloc[list(self._lines)]
-        return cells.iloc[:, : len(self.columns)].set_axis(list(self._lines.values()))
+        return cells.set_axis([row.line for row in self.rows])
 
-    def _survey(self, known: Collection[str]) -> None:
-        """Go through every row once, since pandas would skip or join faulty ones in silence."""
-        self._widest = 0
-        filled = (row for row in self._rows() if row.cells)
-        self.columns, self._start, self.warnings = find_header(self.name, filled, known)
-        self._lines: dict[int, int] = {}
-        totals: list[int] = []
-        width, rows = len(self.columns), (row for row in self._rows() if row.line >= self._start)
-        for record, (line, cells) in enumerate(rows):
-            if len(cells) > width:
+    def _cut(self, text: str) -> Iterator[Row]:
+        mark, quoted, line = self.delimiter, re.compile(self._quoted), 1
+        with_quotes = rf"(?>(?:{self._quoted}|[^\r\n{mark}]+|{mark})*)"
+        for match in re.finditer(rf'(?!\Z)(?:[^"\r\n]*+|{with_quotes})(?:\r\n?|\n|\Z)', text):
+            row = match[0]
+            outline = quoted.sub("\1", row) if '"' in row else row
+            width, lines = outline.count(mark) + 1, LINE_END.split(row.rstrip("\r\n"))
+            # A cell may span lines, if it ends at its quote and those lines are not rows.
+            are_rows = {part.count(mark) for part in lines} == {width - 1} and row.count(mark) >= 4
+            swallows = len(lines) > 1 and (are_rows or re.search(rf"\x01[^{mark}\s]", outline))
+            is_open = '"' in outline and re.search(rf'(^|{mark}) *"', outline)
+            if swallows or (is_open and self._quoted != NO_QUOTES):
+                problem = f"{self.name}, line {line} opens a quote that is not closed"
+                raise InputError(f"{problem}. Close it or delete it.")
+            end = len(row.rstrip(f'{mark} \t\r\n"`'))
+            yield Row(line, row, width, end and max(width - row.count(mark, end), 1))
+            line += len(lines)
+
+    def _samples(self, rows: list[Row], width: int, are_new: bool) -> list[Row]:
+        rows = [row for row in rows if row.filled or (are_new and row.width >= width)]
+        has_totals = len(rows) > 1 and [row for row in rows if TOTALS.match(row.text)] == rows[-1:]
+        if has_totals and not (are_new and sum(map(bool, self._cells(rows[-1]))) == width):
+            self.warnings.append(f"{self.name}: skipped the totals on line {rows.pop().line}.")
+        # Where every row ends in a delimiter, a short one still reaches the header's width.
+        usual = max(width, statistics.median_low([row.width for row in rows] or [0]))
+        for line, _, cells, filled in rows:
+            if filled > width or (0 < filled < width and cells < usual):
                 raise InputError(
-                    f"{self.name}, line {line} has {len(cells)} cells, but the header has {width}. "
-                    f"Name every column, and quote any cell that holds {self.delimiter!r}."
+                    f"{self.name}, line {line} has {filled if cells >= width else cells} cells, "
+                    f"but the table has {width} columns. Give each row a cell for each column, "
+                    f"even a blank one, and quote any cell that holds {self.delimiter!r}."
                 )
-            if cells:
-                self._lines[record] = line
-                totals += [record] * (next(filter(None, cells)).strip(": ").casefold() in TOTALS)
-        has_totals = len(self._lines) > 1 and totals == [max(self._lines)]
-        self.totals_line = self._lines.pop(*totals) if has_totals else None
-        if has_totals:
-            self.warnings.append(f"{self.name}: skipped the totals on line {self.totals_line}.")
+        return rows
 
-    def _rows(self) -> Iterator[Row]:
-        """Each record, without the empty cells at its end."""
-        with self._opener() as stream:
-            lines, copies = itertools.tee(stream)
-            reader, done = csv.reader(itertools.chain(lines, ["\n"]), **self._dialect), 0
-            try:
-                for cells in reader:
-                    spanned = list(itertools.islice(copies, reader.line_num - done))
-                    if reader.line_num - done > 1:
-                        self._check_quotes(spanned, len(cells))
-                    self._widest = max(self._widest, len(cells))
-                    while cells and not cells[-1].strip().strip("`"):
-                        cells.pop()
-                    yield Row(done + 1, cells)
-                    done = reader.line_num
-            except csv.Error as error:
-                if reader.line_num - done == 1:
-                    raise InputError(
-                        f"Can't read {self.name}, line {done + 1}: {error}. Save it as .parquet."
-                    ) from error
-                raise _StrayQuote(
-                    f"{self.name}, line {done + 1} opens a quote that is not closed. "
-                    "Close it or delete it."
-                ) from error
+    def _cells(self, row: Row) -> list[str]:
+        pattern = rf"(?:^|{self.delimiter})({self._quoted})?([^{self.delimiter}]*)"
+        cells = re.findall(pattern, row.text)[: row.filled]
+        return [(inner.strip()[1:-1].replace('""', '"') + rest).strip() for inner, rest in cells]
 
-    def _check_quotes(self, lines: list[str], width: int) -> None:
-        """A cell may span lines, if its quotes are in order and those lines are not rows."""
-        list(csv.reader(lines, strict=True, **self._dialect))
-        marks = [line.count(self.delimiter) for line in lines]
-        if set(marks) == {width - 1} and sum(marks) >= 4:
-            raise csv.Error
+    def _header(self, rows: list[Row], known_names: Collection[str]) -> tuple[list[str], int]:
+        """The names of the columns, and how many rows come before the samples."""
+        places = [n for n, row in enumerate(rows) if row.filled]
+        if not places:
+            raise InputError(f"{self.name} is empty: it needs a header line and rows below it.")
+        is_comment = (rows[n].text.lstrip().startswith("#") for n in places)
+        comments = sum(itertools.takewhile(bool, is_comment)) % len(places)  # all of them are data
+        lines = [self._cells(rows[n]) for n in places[: comments + PREVIEW_LINES]]
+        width = statistics.median_high(map(len, lines[comments:]))
+        known = {name.casefold() for name in known_names}
 
+        def are_names(n: int) -> bool:
+            return _are_names(lines[n], [*lines[n + 1 :], [""] * len(lines[n])], known)
 
-def _decimal_mark(lines: Sequence[str]) -> str:
-    """The mark that some cell between semicolons proves. With none, such numbers stay text."""
-    cells = [cell.strip() for line in lines for cell in line.split(";")]
-    proof = "".join(c for c in cells if NUMBER.fullmatch(c) and not THOUSANDS.fullmatch(c))
-    return next((mark for mark in ",." if mark in proof), "\a")
+        # A title is narrower or emptier than the table.
+        spans = [len(cells) >= width and 2 * sum(map(bool, cells)) >= width for cells in lines]
+        start = spans.index(True, comments) if any(spans[comments:]) else comments
+        if start and not are_names(start) and len(lines[start - 1]) >= width:
+            # A header that starts with "#", as NumPy writes it, or that names only some columns.
+            start -= start == comments or are_names(start - 1)
+        if not are_names(start) and not are_names(comments):
+            self.warnings.append(f"{self.name} has no header, so its columns are numbered from 0.")
+            return list(map(str, range(max(width, len(lines[comments]))))), places[comments]
+        names, line = lines[start], rows[places[start]].line
+        if not are_names(start):
+            raise InputError(
+                f"{self.name}, line {line} has {len(names)} cells, but no line above it names that "
+                "many columns. Name every column, and quote any cell that holds the delimiter."
+            )
+        if start > comments:
+            self.warnings.append(f"{self.name}: skipped the text above line {line}.")
+        if all(map(NUMBER.fullmatch, names)):
+            self.warnings.append(f"{self.name}: the numbers on line {line} were read as a header.")
+        return [names[0].removeprefix("# "), *names[1:]], places[start] + 1
 
 
 def _regular_lines(lines: Sequence[str], delimiter: str) -> int:
-    """How many lines ``delimiter`` cuts into the same number of cells.
-
-    ``csv.Sniffer`` finds no delimiter below a title or a ``sep=;`` line: 2 of the tests' 14 forms.
-    """
-    marks = Counter(re.sub(r'"[^"]*"', "", line).count(delimiter) for line in lines)
+    """How many lines it cuts alike. ``csv.Sniffer`` fails below a title or a ``sep=;`` line."""
+    marks = Counter(line.count(delimiter) for line in lines)
     return max((count for width, count in marks.items() if width), default=0)
+
+
+def _are_names(cells: Sequence[str], below: Sequence[list[str]], known: Collection[str]) -> bool:
+    numeric, over_numbers, recurring = [], 0, 0
+    for cell, column in zip(cells, itertools.zip_longest(*below, fillvalue=""), strict=False):
+        filled = [text for text in column if text.casefold() not in BLANKS]
+        if NUMBER.fullmatch(cell):
+            texts = (text if NUMBER.fullmatch(text) else "nan" for text in (cell, *column))
+            numeric.append([float(text.replace(",", ".")) for text in texts])
+        elif cell.casefold() in known and cell not in filled:
+            return True
+        elif cell.casefold() not in BLANKS:
+            over_numbers += 2 * sum(bool(NUMBER.fullmatch(text)) for text in filled) > len(filled)
+            recurring += cell in filled
+    if not numeric:
+        return bool(over_numbers) or not recurring
+    values = np.array(numeric).T
+    if over_numbers:
+        return over_numbers >= len(numeric) or _is_ordered(values[0])
+    return not recurring and _is_scale(values[0], values[1:])
+
+
+def _is_scale(numbers: np.ndarray, below: np.ndarray) -> bool:
+    """Whether numbers name their columns, as 0, 1, 2 or wavelengths do, with or without a label."""
+    for part in (slice(None), slice(1, None), slice(-1)):
+        first, rest = numbers[part], below[np.isfinite(below[:, part]).all(axis=1), part]
+        if len(first) >= 2 and len(rest) >= 10 and _is_ordered(first):
+            is_far = np.abs(first - np.median(rest, axis=0)) > 3 * np.ptp(rest, axis=0)
+            is_even = len(first) > 3 and np.allclose(np.diff(first, 2), 0) and (rest % 1).any()
+            is_unlike = (len(first) >= 10 or is_even) and not any(map(_is_ordered, rest))
+            if is_far.mean() > 0.5 or is_unlike:
+                return True
+    return len(numbers) > 2 and np.array_equal(numbers, np.arange(len(numbers)))
+
+
+def _is_ordered(numbers: np.ndarray) -> bool:
+    return bool((np.diff(numbers) > 0).all() or (np.diff(numbers) < 0).all())

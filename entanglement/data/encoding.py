@@ -1,10 +1,10 @@
 """How a source became numbers, as plain data, so that new samples can go the same way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-Kind = Literal["number", "category", "date", "vector", "text", "left out"]
+Kind = Literal["number", "category", "date", "duration", "vector", "text", "left out"]
 DROPPED = "left out: dropped"
 IDENTIFIER = "left out: an identifier"
 
@@ -15,11 +15,12 @@ class Column:
 
     Attributes:
         note: The same in words, or why the column is left out.
-        fill: The value that stands in for a blank number or date.
+        fill: The value that stands in for a blank number, date or duration.
         categories: The values that each get a feature of 0 and 1.
         date_format: For ``pandas.to_datetime``.
         unit: What follows each number, such as "mm".
         width: The length of a vector.
+        zero: Of two categories, the one that is 0. Any third value is then 0.5.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Column:
     date_format: str = ""
     unit: str = ""
     width: int = 1
+    zero: str | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -37,7 +39,7 @@ class Column:
             return [f"{self.name}={category}" for category in self.categories]
         if self.kind == "vector":
             return [f"{self.name}[{n}]" for n in range(self.width)]
-        return [self.name] if self.kind in ("number", "date") else []
+        return [self.name] if self.kind in ("number", "date", "duration") else []
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Encoding:
         image_size: The side that images were resized to.
         model: The model that embedded the images or the text.
         shape: One sample's shape in the end.
+        classes: The names that the labels of test data are matched to.
     """
 
     columns: tuple[Column, ...] = ()
@@ -57,11 +60,11 @@ class Encoding:
     image_size: int | None = None
     model: str | None = None
     shape: tuple[int, ...] = ()
+    classes: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Encoding":
         """The reverse of ``dataclasses.asdict``, also after a trip through JSON."""
-        columns = tuple(
-            Column(**{**each, "categories": tuple(each["categories"])}) for each in saved["columns"]
-        )
-        return cls(**{**saved, "columns": columns, "shape": tuple(saved["shape"])})
+        columns = [Column(**c | {"categories": tuple(c["categories"])}) for c in saved["columns"]]
+        lists = {key: tuple(value) for key, value in saved.items() if isinstance(value, list)}
+        return replace(cls(**{**saved, **lists}), columns=tuple(columns))

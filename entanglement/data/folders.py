@@ -1,12 +1,9 @@
 """Reading a folder that has one sub-folder of images per class."""
 
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,27 +13,17 @@ from entanglement.common.paths import IMAGE_SUFFIXES, entries, printable, walk
 from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
-from entanglement.data.images import default_size, is_grey, orientation, pixels, stack_samples
+from entanglement.data.images import default_size, read_image, shape_of, stack_samples
 from entanglement.data.labels import Target
 from entanglement.data.limits import check_size, choose_rows
 from entanglement.data.request import Request
 
 # In order of preference, and as whole words: `seg_train` and `TestSet` count, `contest` does not.
-SPLIT_WORDS = {
-    split: re.compile(rf"(^|[^a-z])({words})(set|data|images)?($|[^a-z])")
-    for split, words in {
-        "train": "train|training",
-        "test": "test|testing",
-        "val": "val|valid|validation|eval|evaluation|dev|holdout",
-    }.items()
-}
+SPLIT_WORDS = [
+    re.compile(rf"(?i)(^|[^a-z])({words})(set|data|images)?($|[^a-z])")
+    for words in ("train(ing)?", "test(ing)?", "val(id(ation)?)?|eval(uation)?|dev|holdout")
+]
 PREVIEW_FILES = 50
-
-
-def holds_parquet(folder: Path) -> bool:
-    """Whether the first file in a folder that could be data is a part of a Parquet table."""
-    suffixes = (file.suffix.lower() for file in walk(folder) if not file.is_dir())
-    return next((s for s in suffixes if s in (".parquet", *IMAGE_SUFFIXES)), "") == ".parquet"
 
 
 def read_folder(path: Path, request: Request) -> Dataset:
@@ -65,25 +52,18 @@ def read_folder(path: Path, request: Request) -> Dataset:
 
 def _split_folder(path: Path, split: str) -> Path:
     """``path``, or its sub-folder for the split where it is laid out as train/ and test/."""
-    inside = {top: {each.name for each in _sub_folders(top)} for top in _sub_folders(path)}
-    found = {
-        kind: [top for top in inside if inside[top] and word.search(top.name.lower())]
-        for kind, word in SPLIT_WORDS.items()
-    }
-    train, test = found["train"], found["test"] or found["val"]
-    others = [
-        top for top in inside if not any(w.search(top.name.lower()) for w in SPLIT_WORDS.values())
-    ]
+    tops = filter(Path.is_dir, entries(path))
+    inside = {top: {entry.name for entry in entries(top) if entry.is_dir()} for top in tops}
+    train, test, val = ([t for t in inside if inside[t] and w.search(t.name)] for w in SPLIT_WORDS)
+    test = test or val
+    others = [top for top in inside if not any(word.search(top.name) for word in SPLIT_WORDS)]
     # A class can be called "train" and have sub-folders too, but no split then repeats them.
     are_splits = not others or any(inside[a] & inside[b] for a in train for b in test if a != b)
     if not are_splits or not (train or test):
         if split != "train":
-            raise MissingSplit(
-                f"{path} has no sub-folder 'test' or 'val' of classes. Leave out --split."
-            )
-        if train and not any(map(_has_images, others)):
-            return train[0]
-        return path
+            raise MissingSplit(f"{path} has no sub-folder 'test' or 'val'. Leave out --split.")
+        suffixes = (file.suffix.lower() for top in others for file in walk(top))
+        return train[0] if train and set(IMAGE_SUFFIXES).isdisjoint(suffixes) else path
     wanted = train if split == "train" else test
     if len(wanted) != 1:
         names = ", ".join(str(top) for top in wanted or train or test)
@@ -92,14 +72,6 @@ def _split_folder(path: Path, split: str) -> Path:
             f"Name the folder to read, without --split: {names}."
         )
     return wanted[0]
-
-
-def _sub_folders(path: Path) -> list[Path]:
-    return [entry for entry in entries(path) if entry.is_dir()]
-
-
-def _has_images(folder: Path) -> bool:
-    return any(file.suffix.lower() in IMAGE_SUFFIXES for file in walk(folder))
 
 
 def _image_files(root: Path, need_labels: bool) -> tuple[list[str], list[str]]:
@@ -121,41 +93,9 @@ def _common_size(
     root: Path, files: Sequence[Path], count: int, size: int | None
 ) -> tuple[int | None, list[str]]:
     """The side to resize to, if any, and a warning. Checks the limit for ``count`` such files."""
-    shapes = list(map(_shape, files))
+    shapes = list(map(shape_of, files))
     size, notes = (size, []) if size else default_size(printable(root), [s[:2] for s in shapes])
     sides = (size, size) if size else shapes[0][:2]
     channels = max(shape[2] for shape in shapes)
     check_size(str(root), (count, *sides, channels), "Use a smaller image size, or fewer images.")
     return size, notes
-
-
-def _shape(file: Path) -> tuple[int, int, int]:
-    """The shape that ``pixels`` will give, from the file's header."""
-    with _opened(file) as picture:
-        width, height = picture.size[:: -1 if orientation(picture) > 4 else 1]
-        return height, width, 1 if is_grey(picture) else 3
-
-
-def read_image(file: Path, size: int | None) -> np.ndarray:
-    with _opened(file) as picture:
-        if size:
-            picture.draft(None, (2 * size, 2 * size))  # JPEG decodes faster at a lower size
-        return pixels(picture, size)
-
-
-@contextmanager
-def _opened(file: Path) -> Iterator[Any]:
-    from PIL import Image
-
-    try:
-        # Given a name rather than a stream, Pillow maps a rotated TIFF with its sides swapped.
-        with (
-            warnings.catch_warnings(action="ignore", category=UserWarning),  # of damaged EXIF
-            file.open("rb") as stream,
-            Image.open(stream) as picture,
-        ):
-            yield picture
-    except Image.UnidentifiedImageError as error:
-        raise InputError(f"{file} is not an image file. Replace or delete it.") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"Can't read the image {file} ({error}). Replace or delete it.") from error

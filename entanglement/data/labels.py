@@ -1,6 +1,5 @@
 """Telling classes from numbers, and turning the user's labels into class codes and names."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -13,18 +12,19 @@ NAMES_SHOWN = 10
 FEW_CLASSES = 20
 
 
+class Unlabelled(InputError):
+    """The labels are all a mark that stands for none."""
+
+
 class Target(NamedTuple):
-    """What a network is to predict, and with how many outputs."""
+    """What a network is to predict, and with how many outputs. "other" is masks, or nothing."""
 
-    kind: Literal["classes", "numbers", "multi-label"]
-    outputs: int
+    kind: Literal["classes", "numbers", "multi-label", "other"] = "other"
+    outputs: int = 0
 
 
-def target_of(y: np.ndarray, is_part: bool = False) -> Target | None:
-    """The one rule for classes or numbers. ``None`` is for anything else, such as masks.
-
-    ``is_part`` says that these are only some rows of the data, so that classes may be missing.
-    """
+def target_of(y: np.ndarray, is_part: bool = False) -> Target:
+    """The one rule for classes or numbers. Of only a part of the rows, classes may be missing."""
     y = y.ravel() if y.ndim == 2 and 1 in y.shape else y
     if y.dtype.kind == "O" and not any(isinstance(label, str) for label in y.flat):
         y = np.array([np.nan if _is_missing(v) else _plain(v) for v in y.flat]).reshape(y.shape)
@@ -35,14 +35,10 @@ def target_of(y: np.ndarray, is_part: bool = False) -> Target | None:
     if y.ndim == 1:
         return Target("classes", len(set(map(_plain, y.tolist()))))
     if y.ndim != 2 or y.dtype.kind not in "biuf":
-        return None
+        return Target()
     if not np.isin(y, (0, 1)).all():
         return Target("numbers", y.shape[1])
     return Target("classes" if (y.sum(axis=1) == 1).all() else "multi-label", y.shape[1])
-
-
-def is_classes(target: Target | None) -> bool:
-    return target is not None and target.kind == "classes"
 
 
 def _are_codes(values: np.ndarray, counts: np.ndarray, is_part: bool) -> bool:
@@ -55,7 +51,7 @@ def _are_codes(values: np.ndarray, counts: np.ndarray, is_part: bool) -> bool:
     if max(counts[:tenth].mean(), counts[-tenth:].mean()) < counts.mean() / 2.5:
         return False  # both ends are rare, as in a bell curve
     # Classes are numbered from 0 or 1, with no more gaps than a part of the rows explains.
-    expected = -span * math.expm1(-rows / span) if is_part else span
+    expected = -span * np.expm1(-rows / span) if is_part else span
     starts_low = -1 <= values[0] <= 1 + is_part * 5 * span / rows
     if starts_low and span <= 10 * rows and len(values) >= (0.75 if is_part else 0.95) * expected:
         return True
@@ -66,17 +62,16 @@ def _are_codes(values: np.ndarray, counts: np.ndarray, is_part: bool) -> bool:
 
 def encode_labels(name: str, column: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each of ``count`` samples' class code, and each class's label value, sorted."""
-    column = _one_per_sample(name, column)
-    if len(column) != count:
+    if column.ndim == 2 and (1 in column.shape or target_of(column).kind == "classes"):
+        column = column.ravel() if 1 in column.shape else column.argmax(axis=1)
+    if column.shape != (count,):
         raise InputError(
-            f"{name} has {count:,} samples but {len(column):,} labels. Give one label per sample."
+            f"{name} has {count:,} samples but {column.size:,} labels. "
+            "Give one class per sample, or one-hot rows."
         )
     if column.dtype.kind in "OfUT":
-        missing = next((row for row, label in enumerate(column) if _is_missing(label)), None)
-        if missing is not None:
-            raise InputError(
-                f"{name}: the label at index {missing} is missing. Fill it in or drop the sample."
-            )
+        for row in (row for row, label in enumerate(column) if _is_missing(label)):
+            raise InputError(f"{name}: the label at index {row} is missing. Fill it in or drop it.")
     if column.dtype.kind in "OST":
         column = np.array([_plain(label) for label in column.tolist()])
     labels, codes = np.unique(column, return_inverse=True)
@@ -100,20 +95,6 @@ def class_list(classes: Any) -> list[Any] | None:
 def name_list(names: Sequence[str]) -> str:
     rest = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(map(repr, names[:NAMES_SHOWN])) + rest
-
-
-def _one_per_sample(name: str, column: np.ndarray) -> np.ndarray:
-    if column.ndim == 1:
-        return column
-    if column.ndim == 2 and 1 in column.shape:
-        return column.ravel()
-    is_table = column.ndim == 2 and column.dtype.kind in "biuf"
-    if is_table and np.isin(column, (0, 1)).all() and (column.sum(axis=1) == 1).all():
-        return column.argmax(axis=1)
-    raise InputError(
-        f"The labels of {name} have the shape {column.shape}. "
-        "Give one class per sample, or one-hot rows."
-    )
 
 
 def _is_missing(label: Any) -> bool:

@@ -1,23 +1,23 @@
-"""The named data sets: their files, where those come from, and their class names."""
+"""The named data sets: their official files, where those come from, and their class names."""
 
-import zlib
+import gzip
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from entanglement.common.errors import InputError, MissingSplit
-from entanglement.data import formats
 from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
-from entanglement.data.downloads import Download, download_all
+from entanglement.data.downloads import download_all
 from entanglement.data.labels import Target
+from entanglement.data.pickles import read_pickle
 
-# Images, their official class numbers, and the name of each number if it has one.
-Contents = tuple[np.ndarray, np.ndarray, Sequence[str] | None]
-
+Contents = tuple[np.ndarray, np.ndarray, Sequence[str] | None]  # images, class numbers, any names
 URLS = {
     "cifar10": "https://www.cs.toronto.edu/~kriz/",
     "cifar100": "https://www.cs.toronto.edu/~kriz/",
@@ -61,35 +61,54 @@ def load_named(name: str, split: str, root: Path) -> Dataset:
         return replace(data, classes=classes, target=Target("classes", len(classes)))
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error) as error:
+    except Exception as error:  # each format has errors of its own for a damaged file
         raise InputError(
             f"Can't read the {split} files of {name} in {root} ({error!r}). "
             "If they are damaged, delete them and run this again."
         ) from error
 
 
-def _download(name: str, files: Sequence[str], root: Path, folder: str = "") -> None:
-    downloads = [Download(URLS[name] + file, MD5[name][file], folder) for file in files]
-    download_all(name, downloads, root)
+def sklearn_file(*parts: str) -> Path:
+    """A data file that scikit-learn ships, found in 0.01 CPU-seconds where importing takes 1.9."""
+    spec = importlib.util.find_spec("sklearn")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'sklearn'", name="sklearn")
+    return Path(spec.origin).parent.joinpath("datasets", *parts)
 
 
-def _from_archive(name: str, root: Path, folder: str, members: Sequence[str]) -> list[Path]:
-    files = [root / folder / member for member in members]
+def _download(name: str, files: Sequence[str], root: Path, folder: Path) -> None:
+    download_all(name, URLS[name], {file: MD5[name][file] for file in files}, root, folder)
+
+
+def _record(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        record = read_pickle(stream, file)
+    return {key.decode() if isinstance(key, bytes) else key: record[key] for key in record}
+
+
+def _batches(
+    files: Sequence[Path], side: int, key: str, last: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """CIFAR-style pickles, whose rows are three colour planes. Classes after ``last`` are left."""
+    planes, labels = [], []
+    for batch in map(_record, files):
+        numbers = np.asarray(batch[key])
+        kept = slice(None) if numbers.max() <= last else numbers <= last
+        planes.append(batch["data"].reshape(len(numbers), 3, side, side)[kept])
+        labels.append(numbers[kept])
+    # Stacking whole planes is several times faster than copying a transposed view.
+    return np.stack([*np.concatenate(planes).swapaxes(0, 1)], axis=-1), np.concatenate(labels)
+
+
+def _cifar(name: str, root: Path, split: str) -> Contents:
+    folder, meta, members, key = "cifar-100-python", "meta", [split], "fine_label"
+    if name == "cifar10":
+        folder, meta, key = "cifar-10-batches-py", "batches.meta", "label"
+        members = [f"data_batch_{n}" for n in range(1, 6)] if split == "train" else ["test_batch"]
+    files = [root / folder / member for member in (meta, *members)]
     if not all(file.is_file() for file in files):
-        _download(name, list(MD5[name]), root, folder)
-    return files
-
-
-def _cifar10(root: Path, split: str) -> Contents:
-    members = [f"data_batch_{n}" for n in range(1, 6)] if split == "train" else ["test_batch"]
-    meta, *files = _from_archive("cifar10", root, "cifar-10-batches-py", ["batches.meta", *members])
-    return *formats.read_batches(files, 32, "labels"), formats.read_record(meta)["label_names"]
-
-
-def _cifar100(root: Path, split: str) -> Contents:
-    meta, file = _from_archive("cifar100", root, "cifar-100-python", ["meta", split])
-    names = formats.read_record(meta)["fine_label_names"]
-    return *formats.read_batches([file], 32, "fine_labels"), names
+        _download(name, list(MD5[name]), root, root / folder)
+    return *_batches(files[1:], 32, f"{key}s", last=99), _record(files[0])[f"{key}_names"]
 
 
 def _imagenet16(root: Path, split: str) -> Contents:
@@ -97,7 +116,7 @@ def _imagenet16(root: Path, split: str) -> Contents:
     for folder in (root / "ImageNet16", root):
         files = [folder / member for member in members]
         if all(file.is_file() for file in files):
-            images, numbers = formats.read_batches(files, 16, "labels", last=120)
+            images, numbers = _batches(files, 16, "labels", last=120)
             return images, numbers - 1, None  # the benchmark counts its classes from 0
     raise InputError(
         f"ImageNet16-120 is not in {root}, and can't be downloaded automatically. Get ImageNet16 "
@@ -107,29 +126,37 @@ def _imagenet16(root: Path, split: str) -> Contents:
 
 
 def _svhn(root: Path, split: str) -> Contents:
-    file = root / f"{split}_32x32.mat"
-    if not file.is_file():
-        _download("svhn", [file.name], root)
-    return *formats.read_svhn(file), None
+    from scipy.io import loadmat
+
+    if not (file := root / f"{split}_32x32.mat").is_file():
+        _download("svhn", [file.name], root, root)
+    content = loadmat(file)
+    return content["X"].transpose(3, 0, 1, 2), content["y"].ravel() % 10, None
 
 
 def _idx(name: str, folder: str, names: Sequence[str] | None, root: Path, split: str) -> Contents:
-    prefix = "train" if split == "train" else "t10k"
+    """MNIST-style arrays of bytes, gzipped or not."""
+    prefix, arrays = "train" if split == "train" else "t10k", []
     unpacked = [root / folder / f"{prefix}-{part}-ubyte" for part in ("images-idx3", "labels-idx1")]
     files = [file if file.is_file() else file.with_suffix(".gz") for file in unpacked]
-    _download(name, [file.name for file in files if not file.is_file()], root, folder)
-    return formats.read_idx(files[0]), formats.read_idx(files[1]), names
+    _download(name, [file.name for file in files if not file.is_file()], root, root / folder)
+    for file in files:
+        content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
+        arrays.append(np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape))
+    return arrays[0].copy(), arrays[1], names
 
 
 def _digits(root: Path, split: str) -> Contents:
     if split != "train":
         raise MissingSplit("digits has no test split. Leave out --split.")
-    return *formats.read_digits(), None
+    table = np.loadtxt(sklearn_file("data", "digits.csv.gz"), delimiter=",", dtype=np.int64)
+    return table[:, :-1].reshape(-1, 8, 8, 1), table[:, -1], None
 
 
 READERS: Mapping[str, Callable[[Path, str], Contents]] = {
-    "cifar10": _cifar10,
-    "cifar100": _cifar100,
+    "cifar10": partial(_cifar, "cifar10"),
+    "cifar100": partial(_cifar, "cifar100"),
     "ImageNet16-120": _imagenet16,
     "svhn": _svhn,
     "mnist": partial(_idx, "mnist", "MNIST/raw", None),

@@ -5,9 +5,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as formats
 
 from entanglement.common.errors import InputError, MissingSplit
 from entanglement.data.limits import check_size
@@ -20,13 +21,13 @@ LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
 def read_npy(path: Path) -> np.ndarray:
     """The file's array, mapped rather than read, so that a few rows of a huge file are cheap."""
     with _explained(path), path.open("rb") as stream:
-        if _header(stream)[1].hasobject:
+        if _header(stream)[2].hasobject:
             return read_pickle(stream, path)
         return np.load(path, mmap_mode="r")
 
 
-def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """The samples of a split, and their labels if the archive has any."""
+def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, Any, int]:
+    """The samples of a split, their labels or ``None``, and how many rows `prune` has copied."""
     with _explained(path), zipfile.ZipFile(path) as archive:
         keys = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
         samples = _find_key(keys, SAMPLE_KEYS, split)
@@ -42,43 +43,31 @@ def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, np.
         if label is not None and label not in keys:
             raise InputError(f"{path} has no array {label!r}. Choose from: {', '.join(keys)}.")
         labels = label or _find_key(keys, LABEL_KEYS, split)
-        X = _read_member(archive, samples)
-        return X, None if labels is None else _read_member(archive, labels)
-
-
-def count_copies(path: Path) -> int:
-    """How many rows of an archive ``entangle prune`` marked as noisy copies."""
-    with _explained(path), zipfile.ZipFile(path) as archive:
-        if "is_copy.npy" not in archive.namelist():
-            return 0
-        return int(np.count_nonzero(_read_member(archive, "is_copy")))
+        copies = np.count_nonzero(_read_member(archive, "is_copy")) if "is_copy" in keys else 0
+        return _read_member(archive, samples), labels and _read_member(archive, labels), int(copies)
 
 
 def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:
-    patterns = ["{stem}"] if split == "train" else []
-    patterns += ["{stem}_{split}", "{split}_{stem}", "{stem}{split}", "{split}{stem}"]
+    forms = ["{0}"] * (split == "train") + ["{0}_{1}", "{1}_{0}", "{0}{1}", "{1}{0}"]
     by_spelling = {key.lower(): key for key in keys}
-    spellings = (form.format(stem=stem, split=split) for form in patterns for stem in stems)
+    spellings = (form.format(stem, split) for form in forms for stem in stems)
     return next((by_spelling[spelling] for spelling in spellings if spelling in by_spelling), None)
 
 
 def _read_member(archive: zipfile.ZipFile, key: str) -> np.ndarray:
     name = f"{key} in {archive.filename}"
     with archive.open(f"{key}.npy") as stream:
-        shape, dtype = _header(stream)
+        shape, _, dtype = _header(stream)
         check_size(name, shape)
         if dtype.hasobject:  # how NumPy saves a pandas column of class names
             return read_pickle(stream, name)
         stream.seek(0)
-        return np.lib.format.read_array(stream)
+        return formats.read_array(stream)
 
 
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    if np.lib.format.read_magic(stream) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(stream)
-    return shape, dtype
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    is_first = formats.read_magic(stream) == (1, 0)
+    return (formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0)(stream)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Natural images that need no download: crops of scikit-learn's two sample photos."""
 
 import numpy as np
+from PIL import Image
 
-from entanglement.common.errors import check_integer
 from entanglement.data.dataset import Dataset
-from entanglement.data.formats import sklearn_file
-from entanglement.data.limits import check_size
+from entanglement.data.images import read_image
+from entanglement.data.labels import Target
+from entanglement.data.named import sklearn_file
 
 PHOTOS = ("china", "flower")
 CROP_PIXELS = 192
@@ -16,21 +17,13 @@ def photo_crops(count: int, size: int, seed: int = 0) -> Dataset:
 
     The first crops are the same whatever ``count`` is.
     """
-    from PIL import Image
-
-    shape = (check_integer("count", count, 1), check_integer("size", size, 1), size, 3)
-    check_size("The set of photo crops", shape, "Ask for fewer or smaller crops.")
-    photos = []
-    for name in PHOTOS:
-        with Image.open(sklearn_file("images", f"{name}.jpg")) as photo:
-            photos.append(photo.convert("RGB"))
-
+    photos = [Image.fromarray(read_image(sklearn_file("images", f"{n}.jpg"), None)) for n in PHOTOS]
     y = np.arange(count, dtype=np.int64) % len(PHOTOS)
-    places = np.random.default_rng(check_integer("seed", seed, 0)).random((count, 2))
-    X = np.empty(shape, dtype=np.uint8)
+    places = np.random.default_rng(seed).random((count, 2))
+    X = np.empty((count, size, size, 3), dtype=np.uint8)
     for row, place in enumerate(places):
         source = photos[y[row]]
         left, top = (place * (np.array(source.size) - CROP_PIXELS + 1)).astype(int)
         box = (left, top, left + CROP_PIXELS, top + CROP_PIXELS)
         X[row] = source.resize((size, size), Image.Resampling.BILINEAR, box)
-    return Dataset("photos", X, y, PHOTOS, np.array(PHOTOS))
+    return Dataset("photos", X, y, PHOTOS, np.array(PHOTOS), target=Target("classes", 2))

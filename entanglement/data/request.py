@@ -1,17 +1,24 @@
-"""What the caller of ``load_dataset`` asked for, as the readers need it."""
+"""What the caller of ``load_dataset`` asked for, and bringing a data set that was read to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from entanglement.common.errors import InputError, MissingSplit
-from entanglement.data.encoding import Encoding
+import numpy as np
+
+from entanglement.common.errors import InputError, MissingSplit, check_integer
+from entanglement.data.cells import matches
+from entanglement.data.dataset import Dataset
+from entanglement.data.encoding import DROPPED, Encoding
+from entanglement.data.images import default_size, resized
+from entanglement.data.labels import Unlabelled
+from entanglement.data.limits import check_size, choose_rows
 
 
 @dataclass(frozen=True)
 class Request:
     y: Any
     split: str
-    label: Any
+    label: str | None
     size: int | None
     need_labels: bool
     limit: int | None
@@ -28,3 +35,75 @@ class Request:
             raise InputError(f"{name} has no columns to choose from. Leave out --label.")
         if "y" in options and self.y is not None:
             raise InputError(f"{name} brings its own labels. Leave out y.")
+
+
+def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, device: Any) -> Dataset:
+    if request.drop and not request.like and DROPPED not in data.columns.values():
+        raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
+    data = _in_classes(data, request.like.classes if request.like else (), request.need_labels)
+    if classes is not None or per_class is not None:
+        most = None if per_class is None else check_integer("per_class", per_class, 1)
+        codes = range(len(data.classes)) if classes is None else set(map(data.class_index, classes))
+        members = (np.flatnonzero(data.y == code) for code in codes)
+        kept = [rows[choose_rows(len(rows), most, request.seed)] for rows in members]
+        data = data.take(np.sort(np.concatenate(kept)))
+    embeds = request.embed not in (None, data.encoding.model)
+    resizes = request.size and data.is_images and data.X.shape[1:3] != (request.size,) * 2
+    if request.limit and request.limit < len(data.y) and (embeds or resizes):
+        data = data.take(choose_rows(len(data.y), request.limit, request.seed))
+    data = _at_size(data, request.size)
+    if embeds:
+        from entanglement.data.embedding import embedded
+
+        data = embedded(data, str(request.embed), request.size, device)
+    if request.like and request.like.shape:
+        data = _in_shape(data, request.like.shape)
+    names = data.classes if data.target.kind == "classes" else ()
+    encoding = replace(data.encoding, shape=data.X.shape[1:], classes=names)
+    return data if encoding == data.encoding else replace(data, encoding=encoding)
+
+
+def _in_classes(data: Dataset, known: tuple[str, ...], need_labels: bool) -> Dataset:
+    """Spell each class as an earlier data set does, where it is clearly one of its classes."""
+    if need_labels and data.classes in (("-1",), ("?",)) and data.classes[0] not in known:
+        raise Unlabelled(f"{data.name} has no labels: they are all {data.classes[0]}.")
+    places = matches(data.classes, known) if known else []
+    names = [data.classes[n] if place < 0 else known[place] for n, place in enumerate(places)]
+    if not names or tuple(names) == data.classes:
+        return data
+    classes, firsts, codes = np.unique(names, return_index=True, return_inverse=True)
+    labels = classes if data.labels.dtype.kind == "U" else data.labels[firsts]
+    return replace(data, y=codes[data.y], classes=tuple(classes.tolist()), labels=labels)
+
+
+def shrunk(data: Dataset, request: Request) -> Dataset:
+    """Resize a file's images if they are large, as those of a folder would be."""
+    if not data.is_images or request.size or request.embed or request.like:
+        return data
+    size, warnings = default_size(data.name, [data.X.shape[1:3]])
+    return replace(_at_size(data, size), warnings=(*data.warnings, *warnings))
+
+
+def _at_size(data: Dataset, size: int | None) -> Dataset:
+    if size is None or not data.is_images:
+        return data
+    X = data.X
+    if X.shape[1:3] != (size, size):
+        check_size(data.name, (len(X), size, size, X.shape[3]), "Use a smaller image size.")
+        images = (resized(image, size) for image in data.X)
+        X = np.fromiter(images, (X.dtype, (size, size, X.shape[3])), len(X))
+    return replace(data, X=X, encoding=replace(data.encoding, image_size=size))
+
+
+def _in_shape(data: Dataset, shape: tuple[int, ...]) -> Dataset:
+    """Bring images to an earlier set's size and channels, where that is possible."""
+    if data.is_images and len(shape) == 3:
+        data = _at_size(data, shape[0]) if shape[0] == shape[1] else data
+        if data.X.shape[3] == 1 and shape[2] == 3:
+            data = replace(data, X=data.X.repeat(3, axis=3))
+    if data.X.shape[1:] != shape:
+        raise InputError(
+            f"The samples of {data.name} have the shape {data.X.shape[1:]}, and those of the first "
+            f"data set {shape}. Give both in the same form."
+        )
+    return data

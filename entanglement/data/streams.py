@@ -108,15 +108,16 @@ def split(item: Any) -> Pair:
     return item[0], item[1] if len(item) > 1 else None
 
 
-def inputs_of(item: Any) -> Any:
+def inputs_of(item: Any, is_batch: bool = False) -> Any:
     """What a model takes of a dict, the main input first: all but the target and any text."""
     if not isinstance(item, Mapping):
         return item
-    keys = [key for key in item if key not in LABEL_KEYS and not _is_text(item[key])]
+    firsts = {k: v[0] if isinstance(v, list | tuple) and v else v for k, v in item.items()}
+    keys = [key for key in item if key not in LABEL_KEYS and not isinstance(firsts[key], str)]
     if not keys:
         raise InputError(f"None of {list(item)} holds numbers. Give (sample, label) pairs.")
     keys.sort(key=lambda key: (not axes_of(item[key]), key not in (*SAMPLE_KEYS, "input_ids")))
-    is_alone = len(keys) == 1 or _is_raw_image(item[keys[0]])
+    is_alone = len(keys) == 1 or _is_raw_image(item[keys[0]][0] if is_batch else item[keys[0]])
     return item[keys[0]] if is_alone else {key: item[key] for key in keys}
 
 
@@ -131,17 +132,12 @@ def _is_raw_image(value: Any) -> bool:
     return axes_of(value) == 3 and not (hasattr(value, "detach") and value.is_floating_point())
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value[0] if isinstance(value, list | tuple) and value else value, str)
-
-
 def _unbatched(batch: Any, is_stock: bool) -> Iterable[Any]:
     """The items that a batch was collated from: by torch's own function if ``is_stock``."""
 
     def parts_of(group: Any) -> Sequence[Any]:
-        if isinstance(group, Mapping):
-            return list(group.values())
-        return group if isinstance(group, list | tuple) else [group]
+        parts = list(group.values()) if isinstance(group, Mapping) else group
+        return parts if isinstance(parts, list | tuple) else [parts]
 
     def count_of(parts: Sequence[Any]) -> int:
         if arrays := [part for part in parts if getattr(part, "ndim", 0)]:
@@ -152,9 +148,8 @@ def _unbatched(batch: Any, is_stock: bool) -> Iterable[Any]:
     def rows_of(part: Any, is_group: bool = False) -> Iterable[Any]:
         if isinstance(part, list | tuple) and part and not is_group:
             # A list holds a batch for each input, or samples that could not be stacked.
-            are_batches = all(getattr(one, "shape", ())[:1] == (count,) for one in part)
-            may_be_inputs = is_stock or (count <= 3 and axes_of(part[0]) in (2, 4))
-            is_group = len(part) != count or (are_batches and may_be_inputs)
+            are_batches = all(axes_of(one) in (2, 4) and len(one) == count <= 3 for one in part)
+            is_group = len(part) != count or are_batches or (is_stock and not np.isscalar(part[0]))
         if is_group or isinstance(part, Mapping):
             rows = zip(*map(rows_of, parts_of(part)), strict=True)
             is_dict = isinstance(part, Mapping)
@@ -166,12 +161,13 @@ def _unbatched(batch: Any, is_stock: bool) -> Iterable[Any]:
 
 
 def _sample(sample: Any, size: int | None) -> np.ndarray:
-    if isinstance(sample, Mapping):
-        sample = max(sample.values(), key=axes_of)
+    if isinstance(sample, Mapping) and axes_of(main := max(sample.values(), key=axes_of)):
+        sample = main  # beside a picture or a vector come extras, such as an index
     if hasattr(sample, "getbands"):
         return pixels(sample, size)
-    if isinstance(sample, tuple) and hasattr(sample[0], "shape") and axes_of(sample[0]):
-        raise InputError("Each sample has several inputs. Give (sample, label) pairs.")
+    is_several = isinstance(sample, tuple) and len(getattr(sample[0], "shape", ())) > 0
+    if is_several or isinstance(sample, Mapping):
+        raise InputError("A sample has several inputs. Give a DataFrame, or (sample, label) pairs.")
     values = as_array(NAME, sample).copy()  # a source may fill one buffer again and again
     if values.ndim not in (2, 3):
         return values

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from entanglement.common.files import write_csv
-from entanglement.common.paths import printable, user_path
+from entanglement.common.paths import printable
 from entanglement.data import Dataset
-from entanglement.data.table import Table
 from entanglement.pruning.records import Pruning
 
 TEXT_TABLES = (".csv", ".tsv")
@@ -37,8 +36,14 @@ def write_arrays(path: Path, result: Pruning) -> None:
 def write_subset(path: Path, source: Any, subset: Dataset, rows: np.ndarray) -> None:
     """Write a table's own rows, or a list of files or of row numbers."""
     suffix, labels = path.suffix.lower(), subset.labels[subset.y]
-    if subset.table and suffix in TEXT_TABLES and suffix == _suffix(source):
-        _copy_lines(user_path(source), path, subset.table, subset.source_rows)
+    if (
+        subset.table
+        and (file := subset.table.file)
+        and suffix in TEXT_TABLES
+        and suffix == _suffix(source)
+    ):
+        kept = (file.rows[row].text for row in subset.source_rows)
+        path.write_bytes("".join([file.head, *kept]).encode())
     elif (table := subset.table_rows()) is not None:
         table = table if subset.encoding.label else table.assign(label=labels)
         _write_table(path, table)
@@ -53,15 +58,6 @@ def write_subset(path: Path, source: Any, subset: Dataset, rows: np.ndarray) -> 
 
 def _suffix(source: Any) -> str:
     return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
-
-
-def _copy_lines(source: Path, path: Path, table: Table, rows: np.ndarray) -> None:
-    """Copy the header and ``rows`` byte for byte."""
-    lines = source.read_bytes().splitlines(keepends=True)
-    end = (table.file and table.file.totals_line) or len(lines) + 1
-    edges = [line - 1 for line in (*table.lines, end)]
-    kept = (line for row in rows for line in lines[edges[row] : edges[row + 1]])
-    path.write_bytes(b"".join([*lines[: edges[0]], *kept]))
 
 
 def _write_table(path: Path, table: pd.DataFrame) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from entanglement.common.errors import InputError
 from entanglement.data.cells import bare_number
-from entanglement.data.headers import PREVIEW_LINES
+from entanglement.data.delimited import PREVIEW_LINES
 from entanglement.data.table import Table, read_table
 
 STRING_COLUMNS = ("arch", "architecture", "arch_str", "genotype")

@@ -19,6 +19,7 @@ from entanglement.common.files import to_json, write_text
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
+from entanglement.data.labels import Unlabelled
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.picking import export
 from nasprobe.picking.choice import Choice
@@ -101,7 +102,13 @@ def pick(
     form: dict[str, Any] = {"drop": drop, "embed": embed, "image_size": image_size}
     dataset = load_dataset(data, **reading, **form)
     scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
-    given_test = _test_set(data, test, dataset, reading)
+    try:
+        given_test = _test_set(data, test, dataset, reading)
+    except Unlabelled as error:
+        if test is not None:
+            raise
+        note = f"The test split of {error} Some of the training data is held out instead."
+        dataset, given_test = replace(dataset, warnings=(*dataset.warnings, note)), None
     settings = {
         "version": VERSION,
         "data": dataset.name,

@@ -129,3 +129,9 @@ def test_one_class_and_too_large_a_set_are_refused():
 def test_penguins_as_published_are_clean(data_dir):
     result = audit(data_dir / "tables" / "penguins_raw.csv", label="Species")
     assert (result.n_samples, result.n_doubtful, result.n_duplicates) == (344, 0, 0)
+
+
+def test_an_empty_row_of_the_test_set_is_no_sample(frame):
+    header, *rows = frame[:3].to_csv(index=False).splitlines()
+    Path("test.csv").write_text("\n".join([header, "," * header.count(","), *rows]))
+    assert audit(frame, label="kind", against="test.csv").shared_test_rows == (0, 1, 2)

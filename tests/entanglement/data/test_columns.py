@@ -1,9 +1,11 @@
 """Tables as published: categories, blanks, dates, identifiers and leaks."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
@@ -179,3 +181,84 @@ def test_a_subset_knows_its_rows_as_they_were_written(saved):
 def test_penguins_as_published(data_dir, file, width):
     data = load_dataset(data_dir / "tables" / file, label="species")
     assert (data.X.shape, np.bincount(data.y).tolist()) == ((344, width), [152, 68, 124])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "values"),
+    [
+        (["no", "yes"], ["Yes", "no", "maybe", None], [1, 0, 0.5, 0.5]),
+        ([None, "x"], ["x", None, "y"], [1, 0, 0.5]),
+        ([False, False, True], ["TRUE", 0, 1.0, "maybe", None], [1, 0, 1, 0.5, 0.5]),
+        ([1, 1, 2], [2, 1, None], [2, 1, 1.5]),
+    ],
+)
+def test_a_third_value_is_neither_of_two(old, new, values):
+    data = load_dataset(pd.DataFrame({"a": old * 2, "label": 0}))
+    assert encoded(data, pd.DataFrame({"a": new}))[:, 0].tolist() == values
+
+
+def test_codes_match_after_pandas_has_read_them_as_numbers(saved):
+    def places(old, new):
+        data = load_dataset(saved(pd.DataFrame({"a": old * 3, "label": 0})))
+        rows = encoded(data, pd.DataFrame({"a": new}))
+        return [row.argmax() if row.any() else None for row in rows]
+
+    assert places(["01", "02", "X3"], [2, 1, 3]) == places(["01", "02", "X"], [2.0, 1.0, None])
+    assert places(["01", "02", "X3"], [2, 1, 3]) == [1, 0, None]
+    assert places([f"{n:02}" for n in range(20)] + ["X"], [7, 19]) == [7, 19]
+    assert places(["1.1", "2.50", "V1", "V2"], [2.5, 1.1]) == [1, 0]
+    assert places(["1.1", "2.50", "V1", "V2"], ["1.10"]) == [None]
+    with pytest.raises(InputError, match="fits two codes"):
+        places(["001", "01", "X"], [1])
+
+
+def test_a_frames_own_dates_follow_a_files(saved):
+    data = load_dataset(saved(PETS, date_format="%d/%m/%Y"))
+    np.testing.assert_array_equal(encoded(data, PETS), data.X)
+
+
+def test_durations_are_days(saved):
+    spans = pd.to_timedelta(["36h", "-6h", None, "90s", "2D"])
+    frame, days = pd.DataFrame({"a": spans, "label": 0}), [1.5, -0.25, 0.7505208, 1 / 960, 2]
+    for source in (frame, saved(frame), frame.assign(a=spans.to_pytimedelta().astype(str))):
+        np.testing.assert_allclose(load_dataset(source).X[:, 0], days, rtol=1e-6)
+    clock = load_dataset(pd.DataFrame({"a": ["6:00", "18:00", "12:00"], "label": 0}))
+    assert clock.X[:, 0].tolist() == [0.25, 0.75, 0.5]
+
+
+class HuggingFaceDataset:
+    """What the loader uses of ``datasets.Dataset``, which is too heavy for the tests."""
+
+    def __init__(self, frame):
+        self.column_names, self.format, self.to_pandas = list(frame), {"type": None}, frame.copy
+
+    def __len__(self):
+        return len(self.to_pandas())
+
+    def __getitem__(self, row):
+        return self.to_pandas().iloc[row].to_dict()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        lambda frame: pl.from_pandas(frame).lazy(),
+        lambda frame: pl.from_pandas(frame).to_arrow(),
+        lambda frame: frame.to_dict("records"),
+        HuggingFaceDataset,
+    ],
+)
+def test_frames_of_other_libraries_go_by_their_column_names(convert):
+    frame = PETS.assign(tame=PETS.tame.astype(bool), row=range(120))
+    data, expected = load_dataset(convert(frame)), load_dataset(frame)
+    assert (data.leaks, data.columns) == (("row",), expected.columns)
+    np.testing.assert_array_equal(data.X, expected.X)
+    np.testing.assert_array_equal(encoded(data, convert(frame.iloc[:, ::-1])), expected.X)
+
+
+def test_an_encoding_of_format_1_reads_new_rows_as_it_did():
+    folder = Path(__file__).parent / "released"
+    encoding = Encoding.from_json(json.loads((folder / "choice.json").read_text())["encoding"])
+    expected = json.loads((folder / "features.json").read_text())
+    assert encoded(encoding, folder / "new.csv").tolist() == expected

@@ -1,5 +1,7 @@
 import os
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +185,59 @@ def test_every_orientation_is_pillows(tmp_path, turn):
     with Image.open(tmp_path / "a/1.png") as picture:
         upright = ImageOps.exif_transpose(picture)
     np.testing.assert_array_equal(load_dataset(tmp_path).X[0, ..., 0], upright)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_white_ink_on_transparency_stays_visible(tmp_path, mode):
+    for name, shade in ("black", 0), ("white", 255):
+        drawing = np.full((4, 4, 4), shade, np.uint8)
+        drawing[..., 3] = 255 * np.eye(4)
+        save(tmp_path / name / "a.png", Image.fromarray(drawing).convert(mode))
+    assert (load_dataset(tmp_path).X[..., 0] // 255 == [1 - np.eye(4), np.eye(4)]).all()
+
+
+def deep_png(values, kind):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = struct.pack(">IIBBBBB", values.shape[1], len(values), 16, kind, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
+
+
+def deep_tiff(values):
+    tags = {256: 4, 257: 4, 258: 16, 262: 2, 273: 8, 277: 3, 279: 2 * values.size}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    start = b"II*\0" + struct.pack("<I", 8 + 2 * values.size) + values.astype("<u2").tobytes()
+    return start + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+def test_16_bit_colour_keeps_its_precision(tmp_path):
+    values = np.arange(48).reshape(4, 4, 3) * 9
+    opaque, grey = np.full((4, 4, 1), 65535), values[..., :1]
+    files = {
+        "a.png": deep_png(values, 2),
+        "b.png": deep_png(np.dstack([values, opaque]), 6),
+        "c.tif": deep_tiff(values),
+        "d.ppm": b"P6 4 4 65535 " + values.astype(">u2").tobytes(),
+        "e.png": deep_png(np.dstack([grey, opaque]), 4),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    X = load_dataset(tmp_path, need_labels=False).X
+    np.testing.assert_allclose(257 * X, [*[values] * 4, grey.repeat(3, 2)], atol=0.01)
+    assert load_dataset(tmp_path, need_labels=False, image_size=2).X.all()
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_several_pages_or_frames_are_refused(tmp_path, suffix):
+    def pages(name, **options):
+        first, second = Image.new("RGB", (4, 4), "red"), Image.new("RGB", (4, 4), "blue")
+        save(tmp_path / "a" / name, first, save_all=True, append_images=[second], **options)
+
+    pages("phone.jpg", format="MPO")
+    pages("slide.tif", tiffinfo={254: 1})  # its second page is a thumbnail
+    np.testing.assert_allclose(load_dataset(tmp_path).X.mean((0, 1, 2)), [255, 0, 0], atol=2)
+    pages(f"stack.{suffix}")
+    with pytest.raises(InputError, match=r"stack\..* several pages or frames"):
+        load_dataset(tmp_path)

@@ -84,3 +84,18 @@ def test_unlabelled_sources(source):
     assert load_dataset(source, need_labels=False).X.shape == (20, 6, 6, 3)
     with pytest.raises(InputError, match="no labels"):
         load_dataset(source)
+
+
+@pytest.mark.parametrize("shape", [(3, 6, 6), (4,)])
+def test_batches_that_were_collated_into_lists(shape):
+    X = torch.arange(8.0 * np.prod(shape)).reshape(8, *shape)
+    rows = TensorDataset(X, torch.arange(8))
+    for size in (3, 4):
+        loader = DataLoader(rows, size, collate_fn=lambda items: tuple(zip(*items, strict=True)))
+        np.testing.assert_array_equal(load_dataset(loader).X, load_dataset(rows).X)
+
+
+@pytest.mark.parametrize("item", [{"x": 1.0, "z": 2.0, "label": 0}, (IMAGES[0], IMAGES[1], 0)])
+def test_no_input_is_dropped_in_silence(item):
+    with pytest.raises(InputError, match="several inputs"):
+        load_dataset(DataLoader([item] * 4, 2))

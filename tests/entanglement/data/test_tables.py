@@ -95,7 +95,10 @@ def test_class_names_survive_a_round_trip(tmp_path, names):
         (CLEAN.replace("width", "species"), "more than one column"),
         ("species\ncat\ndog\n", "no column of features"),
         ("", "is empty"),
-        pytest.param(CLEAN.replace("dog", "o" * 140_000), "line 3: field larger", id="long"),
+        (CLEAN.replace("-3,", ""), "line 3 has 2 cells"),
+        (CLEAN.replace(",dog", ""), "line 3 has 2 cells"),
+        ("species,a,b,\ncat,1,2,\ndog,3,\ncat,4,5,\n", "line 3 has 2 cells"),
+        ('species,a,b\n"c,\nat",1,2\n"d,og",3\n', "line 4 has 2 cells"),
     ],
 )
 def test_bad_tables_name_the_cause(read, text, message):
@@ -152,8 +155,7 @@ def test_a_last_row_of_totals_is_no_sample_but_a_class_may_be_called_total(read)
     assert len(read("species,a\ntotal,1\npartial,2\ntotal,3\n").X) == 3
 
 
-def test_rows_may_end_early(read):
-    assert read("species,a,b\ncat,1\ndog,2\n").X.tolist() == [[1], [2]]
+def test_a_row_may_end_in_a_blank_cell(read):
     assert read("x,1,\ny,2,3\nx,2,5\ny,1,1\n", label=0).X[:2].tolist() == [[1, 3], [2, 3]]
 
 
@@ -247,3 +249,129 @@ def test_pandas_objects_whose_indexes_disagree_are_refused():
     with pytest.raises(InputError, match="indexes of X and y disagree"):
         load_dataset((features, labels))
     assert_clean(load_dataset(features, labels.loc[features.index]))
+
+
+def test_a_file_is_opened_and_parsed_once(read, monkeypatch):
+    calls, parse = [], pd.read_csv
+    monkeypatch.setattr(pd, "read_csv", lambda *args, **kw: calls.append(1) or parse(*args, **kw))
+    assert_clean(read("Pets\n" + EUROPEAN.replace("cat", "cat" + " " * 140_000) + "Total;1\n"))
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_blank_row_among_new_samples_keeps_its_place(read, tmp_path, suffix):
+    new = pd.DataFrame([[None, None], [7, 8], [None, None], [9, 1]], columns=["width", "height"])
+    path = tmp_path / f"new.{suffix}"
+    (new.to_csv if suffix == "csv" else new.to_excel)(path, index=False)
+    rows = load_dataset(path, like=read(CLEAN), need_labels=False).X
+    assert rows.tolist() == [[1.5, 4.25], [7, 8], [1.5, 4.25], [9, 1]]
+
+
+def test_new_samples_of_one_column_and_one_called_total(read):
+    def new(text, like):
+        return read(text, None, like=read(like), need_labels=False).X.tolist()
+
+    assert new("a\n7\n\n8\n", "a,species\n1,cat\n2,dog\n6,cat\n") == [[7], [2], [8]]
+    cover = "cover,a,species\ntotal,1,cat\npart,2,dog\ntotal,3,cat\n"
+    assert new("cover,a\npart,1\n\ntotal,2\n", cover) == [[0, 1], [1, 2]]
+
+
+def test_parquet_parts_may_differ_in_their_columns_and_types(tmp_path):
+    pd.DataFrame({"a": [1, 2], "label": [0, 1]}).to_parquet(tmp_path / "0.parquet")
+    second = pd.DataFrame({"label": [0, 1, 1], "b": [5, 6, 9], "a": [3.5, 4, 5]})
+    second.to_parquet(tmp_path / "1.parquet")
+    assert load_dataset(tmp_path).X.T.tolist() == [[1, 2, 3.5, 4, 5], [6, 6, 5, 6, 9]]
+    second.assign(a="text").to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(InputError, match="Field a has incompatible types"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "label"), [("species", "Species"), ("target", None)])
+def test_the_label_may_be_the_index(tmp_path, name, label):
+    frame = FRAME.set_index("species", append=True).rename_axis(["row", name])
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet"):
+        assert_clean(load_dataset(source, label=label))
+
+
+@pytest.mark.parametrize(
+    ("first", "state", "label"),
+    [
+        (FRAME.assign(width=0), "hidden", "species"),
+        (pd.DataFrame({"Notes": ["Measured in May", "by the club"]}), "visible", -1),
+        (pd.DataFrame({"column": list(FRAME) * 9, "meaning": "its name"}), "visible", "species"),
+        (pd.DataFrame(), "visible", -1),
+    ],
+)
+def test_a_hidden_sheet_or_one_of_notes_is_passed_over(tmp_path, first, state, label):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for name, sheet in {"first": first, "pets": FRAME, "last": FRAME.assign(width=1)}.items():
+            sheet.to_excel(book, sheet_name=name, index=False)
+        book.sheets["first"].sheet_state = state
+    data = load_dataset(tmp_path / "a.xlsx", label=label)
+    assert_clean(data)
+    assert "'pets'" in data.warnings[0]
+
+
+ARFF = """% Pets, as "measured"
+@RELATION pets
+@ATTRIBUTE 'body width' REAL
+@attribute height numeric
+@attribute Class {cat, 'big dog'}
+
+@DATA
+1.5,2,cat
+% it's a comment
+-3, ?, 'big dog'
+5,6e2,cat
+"""
+
+
+def test_arff(tmp_path):
+    def read(text):
+        (tmp_path / "a.arff").write_bytes(text.replace("\n", "\r\n").encode())
+        return load_dataset(tmp_path / "a.arff")
+
+    data = read(ARFF)
+    assert (data.feature_names, data.classes) == (("body width", "height"), ("big dog", "cat"))
+    assert data.X.tolist() == [[1.5, 2], [-3, 301], [5, 600]]
+    sparse = read(ARFF + "{1 7}\n{0 2, 2 'big dog'} % the last\n")
+    assert (sparse.X[3:].tolist(), sparse.y[3:].tolist()) == ([[0, 7], [2, 0]], [1, 0])
+    strings = ARFF.replace("{cat, 'big dog'}", "string").replace("big dog", 'Zo\xe9\\\'s "5%", ok')
+    assert read(strings).classes == ('Zo\xe9\'s "5%", ok', "cat")
+    for text, message in (ARFF + "1,cat\n", "line 12 has 2 cells"), (CLEAN, "not an ARFF file"):
+        with pytest.raises(InputError, match=message):
+            read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5, 2, cat\n-3, 4.25, dog\n5, 600, cat\n\n",
+        '  1.5   2.\t"cat"\r\n -3    4.25\t"dog"\r\n  5   600\t"cat"\r\n',
+        "1.5\t2\tcat\n-3\t4.25\tdog\n5\t600\tcat\n",
+    ],
+)
+def test_files_as_uci_publishes_them(tmp_path, text):
+    (tmp_path / "pets.data").write_bytes(text.encode())
+    assert_clean(train := load_dataset(tmp_path / "pets.data", label=-1))
+    (tmp_path / "pets.test").write_text("|1x3 Cross validator\n1.5, 2, cat.\n-3, ?, dog.\n")
+    test = load_dataset(tmp_path / "pets.test", like=train)
+    assert (test.X.tolist(), test.labels[test.y].tolist()) == (X[:2], ["cat", "dog"])
+
+
+def test_test_labels_are_spelt_as_the_training_labels(read):
+    def classes(train, test):
+        return load_dataset(np.eye(len(test)), test, like=load_dataset(np.eye(3), train)).classes
+
+    assert classes(["<=50K", ">50K", "?"], [">50K.", ">50K", "<=50k"]) == ("<=50K", ">50K")
+    assert classes(["01", "02", "X3"], [1, 2, 4]) == ("01", "02", "4")
+    assert classes(["a", "A", "b"], ["A", "B", "a"]) == ("A", "B", "a")
+    assert classes([-1, 1, 1], [-1, -1, -1]) == ("-1",)
+    assert read(CLEAN + "1,2,cat.\n").classes == ("cat", "dog")
+
+
+@pytest.mark.parametrize("mark", ["-1", "-1.0", "?", ""])
+def test_labels_that_stand_for_none(read, mark):
+    with pytest.raises(InputError, match="has no labels"):
+        read(CLEAN.replace("cat", mark).replace("dog", mark), like=read(CLEAN))

@@ -109,6 +109,16 @@ def test_a_frame_keeps_its_columns_and_gains_the_labels(name, read):
     pd.testing.assert_frame_equal(read(name), expected)
 
 
+@pytest.mark.parametrize("note", ["a\rb", "a\r\nb", 'a"\r,b'])
+def test_a_carriage_return_in_a_cell_is_written_back_whole(note):
+    X, y = two_blobs()
+    frame = pd.DataFrame({"x": X[:, 0], "note": [note, "plain"] * 30, "label": y})
+    rows = prune(frame, goal="train", keep=1, out="a.csv").source_rows
+    pd.testing.assert_frame_equal(pd.read_csv("a.csv"), frame.iloc[rows])
+    prune("a.csv", goal="train", keep=1, out="b.csv")
+    assert Path("b.csv").read_bytes() == Path("a.csv").read_bytes()
+
+
 def test_a_folder_gives_a_list_of_files():
     for row, image in enumerate(np.random.default_rng(0).integers(256, size=(20, 4, 4))):
         Path("photos", "ab"[row % 2]).mkdir(parents=True, exist_ok=True)

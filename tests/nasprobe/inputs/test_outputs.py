@@ -129,3 +129,18 @@ def test_scoring_and_picking_agree_on_what_a_series_is(shape, read, tmp_path):
     for options in forms(X, y, tmp_path):
         protocol = Scorer("convnet", **options).protocol
         assert protocol.inputs(protocol.task).shape[1:] == protocol.task.input_shape == read
+
+
+@pytest.mark.parametrize(
+    ("label", "outputs"), [("price", 1), ("days", 1), ("days,price", 2), ("p,q,r", 3), ("p", 2)]
+)
+def test_a_command_takes_a_tables_targets(run_json, tmp_path, label, outputs):
+    frame = pd.DataFrame(RANDOM.integers(0, 2, (ROWS, 3)), columns=[*"pqr"])
+    prices = ["NA", *(f"${value:,.2f}" for value in 900 * np.exp(VECTORS[1:, 1]))]
+    frame = frame.assign(x=VECTORS[:, 0], price=prices, days=TARGETS["whole numbers"][0])
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    options = "--space", "mlp", "--sample", 1, "--method", "params", "--label", label
+    assert (
+        run_json("score", "--dataset", tmp_path / "a.csv", *options)["settings"]["classes"]
+        == outputs
+    )

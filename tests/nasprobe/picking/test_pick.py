@@ -181,3 +181,13 @@ def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
 def test_bad_options_are_refused(rings, options, words):
     with pytest.raises(InputError, match=words):
         pick(rings, jobs=1, **options)
+
+
+def test_a_test_split_without_labels_is_passed_over(rings, tmp_path):
+    X, y = rings
+    np.savez(tmp_path / "a.npz", X=X, y=y, X_test=X[:50] + 1, y_test=np.full(50, -1))
+    choice = pick(tmp_path / "a.npz", minutes=0.1, jobs=1)
+    assert choice.samples["test"] == 80
+    assert any("has no labels" in warning for warning in choice.warnings)
+    with pytest.raises(InputError, match="has no labels"):
+        pick((X, y), test=(X[:50] + 1, np.full(50, -1)))

@@ -1,0 +1,216 @@
+"""From a table to a ``Dataset``: its labels, its features, and what to warn of."""
+
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from entanglement.common.errors import InputError
+from entanglement.data.arrays import as_array, from_arrays
+from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS, bare_number, clean, spelling
+from entanglement.data.columns import Cells, features, fit
+from entanglement.data.dataset import Dataset
+from entanglement.data.encoding import DROPPED, IDENTIFIER, Column, Encoding
+from entanglement.data.labels import FEW_CLASSES, Unlabelled, name_list, target_of
+from entanglement.data.leaks import find_leaks
+from entanglement.data.limits import check_size
+from entanglement.data.request import Request
+from entanglement.data.table import Table, read_table
+
+USUAL_LABELS = ("label", "labels", "class", "target")
+UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+def from_file(path: Path, request: Request) -> Dataset:
+    earlier = request.like.columns if request.like else ()
+    categories = {how.name for how in earlier if how.kind in ("category", "text")}
+
+    def as_text(columns: Sequence[str]) -> list[int]:
+        targets = _targets(str(path), columns, request)
+        return [n for n, name in enumerate(columns) if n in targets or name in categories]
+
+    are_new = bool(request.like) and not request.need_labels
+    return _from_table(read_table(path, _known_names(request), as_text, are_new), request)
+
+
+def from_frame(source: Any, request: Request) -> Dataset:
+    """From a DataFrame, or from an array that has the columns of ``request.like`` in order."""
+    frame = pd.DataFrame(source)
+    if request.like and not hasattr(source, "columns"):
+        names = [how.name for how in request.like.columns]
+        used = [how.name for how in request.like.columns if how.kind != "left out"]
+        frame.columns = next((n for n in (names, used) if len(n) == frame.shape[1]), frame.columns)
+    known = _known_names(request) if request.y is None or request.like else ()
+    return _from_table(Table.of_frame("arrays", frame, known), request)
+
+
+def _known_names(request: Request) -> set[str]:
+    """The columns that the table is expected to have."""
+    like = request.like or Encoding()
+    label = request.label or like.label
+    labels = [label, *label.split(",")] if label and not NUMBER.fullmatch(label) else USUAL_LABELS
+    return {*labels, *request.drop, *(how.name for how in like.columns)}
+
+
+def _from_table(table: Table, request: Request) -> Dataset:
+    if table.cells.empty:
+        raise InputError(f"{table.name} is empty: it has no rows.")
+    targets = _targets(table.name, table.columns, request)
+    y = _labels(table, targets) if targets else request.y
+    like, label = request.like, ",".join(table.columns[n] for n in targets) or None
+    plan = _same_plan(table, targets, like) if like else _plan(table, targets, request)
+    names = tuple(name for how in plan for name in how.feature_names)
+    check_size(table.name, (len(table.cells), len(names)))
+    parts = {how: features(cells, how) for how, cells in plan.items() if how.feature_names}
+    # Text is embedded later, once it is known which rows are wanted.
+    texts = [table.text(plan[how].position, blanks=True) for how in plan if how.kind == "text"]
+    X = np.column_stack([*parts.values()] or [np.zeros(len(table.cells))])
+    data = from_arrays(table.name, X, y, request.need_labels)
+    suspects = {how: parts[how] for how in parts if how.kind != "vector"}
+    for how, cells in plan.items():
+        if how.note == IDENTIFIER:
+            suspects[how] = cells.series.to_numpy(float) if cells.are_numeric else cells.texts
+    leaks = find_leaks(data, suspects) if y is not None and not like else {}
+    told = (replace(c, note=c.note + "; it gives the label away" * (c.name in leaks)) for c in plan)
+    return replace(
+        data,
+        X=data.X if parts else np.empty((len(X), 0), np.float32),
+        feature_names=names,
+        warnings=(*table.warnings, *_warnings(data, plan, leaks), *leaks.values()),
+        leaks=tuple(leaks),
+        encoding=Encoding(tuple(told), label),
+        table=table,
+        texts=np.column_stack(texts) if texts else None,
+    )
+
+
+def _targets(name: str, columns: Sequence[str], request: Request) -> list[int]:
+    """The positions of the label's column, or of several that are listed with commas."""
+    label = request.label or (request.like.label if request.like and request.need_labels else None)
+    if request.y is not None or (request.like and not label and not request.need_labels):
+        return []
+    if label:
+        parts = [label] if clean(label).lower() in map(str.lower, columns) else label.split(",")
+        return [_find_column(name, columns, part, "--label") for part in parts]
+    usual = [n for n, column in enumerate(columns) if column.casefold() in USUAL_LABELS]
+    if len(usual) != 1 and request.need_labels:
+        raise _ask(f"Which column of {name} holds the classes?", columns, "--label")
+    return usual if len(usual) == 1 else []
+
+
+def _columns_of(table: Table, embeds: bool = False) -> dict[str, Cells]:
+    """Under names that differ, as pandas makes them."""
+    columns: dict[str, Cells] = {}
+    for n, column in enumerate(table.columns):
+        names = (f"{column}.{k}" if k else column or f"Unnamed: {n}" for k in itertools.count())
+        name = next(name for name in names if name not in columns)
+        columns[name] = Cells(table, n, name, embeds)
+    return columns
+
+
+def _plan(table: Table, targets: list[int], request: Request) -> dict[Column, Cells]:
+    """How to read each column but the label's."""
+    columns, plan = _columns_of(table, request.embed is not None), {}
+    dropped = {_find_column(table.name, list(columns), name, "--drop") for name in request.drop}
+    for n, (name, cells) in enumerate(columns.items()):
+        if n in dropped and n in targets:
+            raise InputError(f"{table.name}: {name!r} holds the labels. Don't --drop it.")
+        if n in dropped or (n not in targets and UNNAMED.fullmatch(name)):
+            plan[cells.left_out("dropped" if n in dropped else "unnamed, like an index")] = cells
+        elif n not in targets:
+            plan[fit(cells)] = cells
+    if all(how.kind == "left out" for how in plan):
+        # With nothing else to go on, a column of serial numbers is what the user means to measure.
+        for how, cells in plan.items():
+            if how.note == IDENTIFIER and cells.are_numeric:
+                number = Column(how.name, "number", "a number")
+                return {number if other is how else other: plan[other] for other in plan}
+        notes = [f"Column {how.name!r} is {how.note}." for how in plan][:10]
+        remedy = " ".join(notes) or "Separate columns by commas, semicolons or tabs."
+        raise InputError(f"{table.name} has no column of features. {remedy}")
+    return plan
+
+
+def _same_plan(table: Table, targets: list[int], like: Encoding) -> dict[Column, Cells]:
+    columns = {name: c for name, c in _columns_of(table).items() if c.position not in targets}
+    # An encoding without columns is an array's, which holds numbers.
+    known = like.columns or [Column(name, "number", "a number") for name in columns]
+    used = [how for how in known if how.kind != "left out"]
+    if missing := [how.name for how in used if how.name not in columns]:
+        raise InputError(
+            f"{table.name} lacks the column(s) {name_list(missing)}, which the first data set has. "
+            f"Its columns are: {name_list(table.columns)}."
+        )
+    return {how: columns[how.name] for how in used}
+
+
+def _warnings(data: Dataset, plan: Collection[Column], leaks: Collection[str]) -> list[str]:
+    """What a table may hold by accident."""
+    warnings = []
+    unused = [how for how in plan if how.kind == "left out" and how.name not in leaks]
+    for note in dict.fromkeys(how.note for how in unused if how.note != DROPPED):
+        names = [how.name for how in unused if how.note == note]
+        warnings.append(f"{data.name}: column(s) {name_list(names)} {note}.")
+    firsts = {spelling(name): name for name in reversed(data.classes)}
+    if twin := next((name for name in data.classes if firsts[spelling(name)] != name), None):
+        alike = f"{firsts[spelling(twin)]!r} and {twin!r} look alike"
+        warnings.append(f"{data.name}: {alike}, but count as different classes.")
+    if blank := [name for name in data.classes if name.casefold() in BLANKS[:7]]:
+        warnings.append(f"{data.name}: the label {blank[0]!r} counts as a class, not as a blank.")
+    return warnings
+
+
+def _find_column(name: str, columns: Sequence[str], wanted: str, option: str) -> int:
+    text = clean(wanted)
+    found = [n for n, column in enumerate(columns) if column == text]
+    found = found or [n for n, column in enumerate(columns) if column.casefold() == text.casefold()]
+    if len(found) == 1:
+        return found[0]
+    if not found and re.fullmatch(r"-?\d+", text) and -len(columns) <= int(text) < len(columns):
+        return int(text) % len(columns)
+    raise _ask(f"{name} has {'more than one' if found else 'no'} column {text!r}.", columns, option)
+
+
+def _ask(problem: str, columns: Sequence[str], option: str) -> InputError:
+    shown = ", ".join(columns if len(columns) <= 20 else [*columns[:10], "...", *columns[-10:]])
+    remedy = f"Give {option} its name, or its number from 0 (-1 is the last)."
+    return InputError(f"{problem} {remedy} The columns are: {shown}.")
+
+
+def _labels(table: Table, targets: list[int]) -> np.ndarray:
+    if targets[1:]:
+        return np.column_stack([table.numbers(n, BLANKS) for n in targets])
+    series = table.series[column := targets[0]]
+    if table.file is None and not isinstance(series.iloc[0], str) and series.notna().any():
+        return as_array(table.name, list(series) if np.ndim(series.iloc[0]) else series)
+    if not table.text(column, blanks=True).any():
+        raise Unlabelled(f"{table.name} has no labels: {table.columns[column]!r} is all blank.")
+    cells = table.text(column).tolist() if table.file else series.tolist()
+    written = set(map(str, cells))
+    known = [cell for cell in written if cell.casefold() not in BLANKS]
+    are_numbers = all(bare_number(cell) and not re.match(r"0\d", cell) for cell in known)
+    are_many = are_numbers and len(known) > FEW_CLASSES
+    if are_many and target_of(values := table.numbers(column, BLANKS)).kind == "numbers":
+        return values
+    # UCI's test files end each row in a full stop, and are often joined to the training rows.
+    cells = [c[:-1] if str(c)[-1:] == "." and c[:-1] in written else c for c in cells]
+    return _typed_labels(cells) if table.file else as_array(table.name, cells)
+
+
+def _typed_labels(cells: Sequence[str]) -> np.ndarray:
+    """Numbers, unless that would lose something, as with 007, or 1.1 beside 1.10."""
+    spellings = set(cells)
+    marked = {cell for cell in spellings if "," in cell or "." in cell}
+    if marked and marked != spellings and all(map(THOUSANDS.fullmatch, marked)):
+        return np.array(cells)  # beside 10 and 500, the label 10,000 is no decimal
+    if all(NUMBER.fullmatch(cell) and not re.match(r"0\d|\d{16}", cell) for cell in spellings):
+        values = np.array([cell.replace(",", ".") for cell in cells], dtype=np.float64)
+        are_whole = (values % 1 == 0).all() and (np.abs(values) < 2**53).all()
+        if are_whole or len(set(values)) == len(spellings):
+            return values.astype(np.int64) if are_whole else values
+    return np.array(cells)
