@@ -8,6 +8,7 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data.encoding import Encoding
+from entanglement.data.labels import Target
 from entanglement.data.limits import BLOCK_VALUES
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Dataset:
         embedded_pictures: The images behind an embedding.
         table: The whole table that the samples came from.
         taken: The rows that ``take`` has kept of those that were loaded.
+        target: Whether the labels of the whole source are classes or numbers, and how many.
     """
 
     name: str
@@ -57,10 +59,16 @@ class Dataset:
     embedded_pictures: np.ndarray | None = field(default=None, repr=False)
     table: "Table | None" = field(default=None, repr=False)
     taken: np.ndarray | None = field(default=None, repr=False)
+    target: Target = field(default=Target())
 
     @property
     def is_images(self) -> bool:
         return self.X.ndim == 4
+
+    @property
+    def may_be_series(self) -> bool:
+        """Floats shaped ``(N, A, B)`` are kept as grey images; `is_series` tells the two apart."""
+        return self.X.shape[3:] == (1,) and self.X.dtype != np.uint8 and self.files is None
 
     @property
     def pictures(self) -> np.ndarray | None:
@@ -84,9 +92,8 @@ class Dataset:
 
     def scaled(self, rows: Any = None) -> np.ndarray:
         """``X[rows]`` as float32: pixels 0 to 1, or columns standardised over the whole set."""
-        samples = self.X if rows is None else self.X[rows]
         offset, scale = self._offset_and_scale
-        values = samples - offset
+        values = (self.X if rows is None else self.X[rows]) - offset
         values /= scale
         return values.astype(np.float32, copy=False)
 
@@ -114,16 +121,19 @@ class Dataset:
         return _pixel_range(self.X) if self.is_images else _column_statistics(self.X)
 
 
+def is_series(shape: tuple[int, ...]) -> bool:
+    """Whether a sample of floats has two sides, one of them at least twice the other."""
+    return len(shape) == 2 and max(shape) >= 2 * min(shape)
+
+
 def _pixel_range(images: np.ndarray) -> tuple[Any, Any]:
     """The value of black, and the span from there to white, as float32."""
     if images.dtype == np.uint8:
         return np.float32(0), np.float32(255)
     low = images.min(axis=0).min(axis=(0, 1)).astype(np.float32)
     high = images.max(axis=0).max(axis=(0, 1)).astype(np.float32)
-    if low.min() >= 0 and high.max() <= 1:
-        return np.float32(0), np.float32(1)
-    if low.min() >= 0 and DIMMEST_BYTE_SCALE <= high.max() <= 255:
-        return np.float32(0), np.float32(255)
+    if low.min() >= 0 and (high.max() <= 1 or DIMMEST_BYTE_SCALE <= high.max() <= 255):
+        return np.float32(0), np.float32(1 if high.max() <= 1 else 255)
     # Stretching each channel on its own undoes a per-channel normalisation.
     return low, np.where(high > low, high - low, np.float32(1))
 

@@ -4,8 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.distributions import Distribution
+
+from entanglement.common.errors import InputError
 
 Batch = Any
 
@@ -30,12 +34,22 @@ def map_leaves(change: Callable[[Any], Any], batch: Batch) -> Batch:
 
 
 def map_samples(change: Callable[[Tensor], Any], batch: Batch) -> Batch:
-    """Change each tensor that has a row for each sample. A flag or a shared mask stays."""
+    """Change each tensor that has a row for each sample. A flag, a shared mask or a graph stays."""
     rows = (count(batch),)
-    return map_leaves(
-        lambda leaf: change(leaf) if isinstance(leaf, Tensor) and leaf.shape[:1] == rows else leaf,
-        batch,
-    )
+
+    def has_rows(leaf: Any) -> bool:
+        return isinstance(leaf, Tensor) and leaf.shape[:1] == rows and leaf.layout is torch.strided
+
+    return map_leaves(lambda leaf: change(leaf) if has_rows(leaf) else leaf, batch)
+
+
+def content(tensor: Tensor) -> bytes:
+    """The values of a dense or sparse tensor, for a digest."""
+    if tensor.layout is not torch.strided:
+        sparse = tensor.to_sparse_coo().coalesce()
+        return content(sparse.indices()) + content(sparse.values())
+    flat = tensor.detach().cpu().resolve_conj().contiguous().view(-1)
+    return flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
 
 
 def leading(batch: Batch) -> Tensor:
@@ -56,3 +70,35 @@ def copied_to(device: str, batch: Batch) -> Batch:
     return map_leaves(
         lambda leaf: leaf.to(device, copy=True) if isinstance(leaf, Tensor) else leaf, batch
     )
+
+
+def as_batch(value: Any) -> Batch:
+    """Arrays become tensors on the CPU, with floats as float32."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
+            leaf = torch.from_numpy(np.array(leaf))
+        if not isinstance(leaf, Tensor):
+            return leaf
+        return leaf.detach().to("cpu", torch.float32 if leaf.is_floating_point() else None)
+
+    return map_leaves(convert, value)
+
+
+def collated(inputs: list[Any]) -> Batch:
+    first = inputs[0]
+    if isinstance(first, Mapping):
+        return {key: collated([item[key] for item in inputs]) for key in first}
+    if isinstance(first, tuple | list) and not np.isscalar(first[0]):
+        return tuple(collated(list(parts)) for parts in zip(*inputs, strict=True))
+    try:
+        tensors = [as_batch(x if isinstance(x, Tensor) else np.array(x)) for x in inputs]
+        if tensors[0].ndim == 1 and not tensors[0].is_floating_point():
+            # Each batch of text is padded to its own length, with zeros in the ids and the mask.
+            return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True)
+        return torch.stack(tensors)
+    except (RuntimeError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The samples must be numbers, in one shape ({error}). Pad or resize them, or give "
+            "one batch as example=."
+        ) from error

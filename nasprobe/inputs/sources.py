@@ -1,5 +1,6 @@
 """From a data set or an example batch to the `Samples` that probe every candidate."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
@@ -10,20 +11,27 @@ import torch
 from torch import Tensor
 
 from entanglement.common.errors import InputError, check_choice
+from entanglement.common.paths import user_path
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.dataset import is_series
+from entanglement.data.labels import Target, encode_labels, target_of
 from entanglement.data.limits import choose_rows
+from entanglement.data.loading import as_pandas
+from entanglement.data.numpy_files import read_npy
 from entanglement.data.photos import photo_crops
 from entanglement.data.splits import distinct_rows
-from entanglement.data.streams import is_indexed
-from nasprobe.inputs.batches import Batch, count, leading, map_samples, take, tensors_in
-from nasprobe.inputs.pairs import as_batch, collated, read_pairs, split
+from entanglement.data.streams import inputs_of, is_indexed, read_pairs, split
+from nasprobe.inputs import batches
+from nasprobe.inputs.batches import Batch, as_batch, count, leading, map_samples, take
 from nasprobe.inputs.samples import MIN_SAMPLES, Samples, vocabulary_of
+from nasprobe.inputs.survey import as_targets, survey
 from nasprobe.inputs.tasks import Shape, Task, get_task, resized
 
 POOL = 256
 PHOTO_PIXELS = 32, 64  # at least, at most
 DEFAULT_CLASSES = 10
 IMAGE_CHANNELS = 4  # at most
+MOST_IDS = 1_000_000  # larger numbers in a table are measurements
 MEMORY = "the data"
 FILE_OPTIONS = "label", "drop", "embed"
 
@@ -45,7 +53,8 @@ def probing_samples(
     if dataset is None and (given := [name for name in FILE_OPTIONS if _is_set(loading[name])]):
         raise InputError(f"{given[0]} says how to read a data set. Name one too.")
     if example is not None:
-        samples = _example_samples(example)
+        batch = _one_batch(example)
+        samples = replace(_from_batch("the example", batch, None, 2, 2, seed=0), example=batch)
     elif dataset is None:
         samples = _stand_in_samples(wanted, seed, side or (shape[-1] if shape else 0))
     else:
@@ -60,61 +69,75 @@ def probing_samples(
 
 def _stand_in_samples(wanted: int, seed: int, side: int) -> Samples:
     """Crops of the built-in photos, with enough detail for a network that takes ``side`` pixels."""
-    pool = max(wanted, POOL)
-    pixels = int(np.clip(side, *PHOTO_PIXELS))
+    pool, pixels = max(wanted, POOL), int(np.clip(side, *PHOTO_PIXELS))
     crops = photo_crops(pool + pool // 8, pixels, seed)  # a few crops come twice
     task = Task.for_shape(get_task(None).input_shape, DEFAULT_CLASSES)
     return replace(_from_dataset(crops, wanted, seed), tasks=(task,), is_stand_in=True)
 
 
-def _example_samples(example: Any) -> Samples:
-    """One batch, to be passed as it is."""
-    batch = as_batch(example)
-    if not any(tensor.ndim for tensor in tensors_in(batch)):
-        raise InputError(
-            "example must be one batch as the model takes it: a tensor, or a tuple or dict of "
-            f"tensors, not a {type(example).__name__}. Give a data set or a loader as dataset=."
-        )
-    samples = _from_batch("the example", batch, None, wanted=2, least=2, seed=0)
-    return replace(samples, example=batch)
+def _one_batch(inputs: Any) -> Batch:
+    batch = as_batch(inputs)
+    if any(tensor.ndim for tensor in batches.tensors_in(batch)):
+        return batch
+    raise InputError(
+        "The inputs must be one batch as the model takes it: a tensor, or a tuple or dict of "
+        f"tensors, not this {type(inputs).__name__}. Give a data set or a loader as dataset=."
+    )
 
 
 def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Samples:
     """A seeded choice of at least ``wanted`` samples, where the data has that many."""
-    limit = max(wanted, POOL)
+    limit, source = max(wanted, POOL), as_pandas(source)
 
-    def load(data: Any) -> Samples:
+    def load(data: Any, target: Target | None = None) -> Samples:
         loaded = load_dataset(data, need_labels=False, limit=limit, seed=seed, **loading)
-        return _from_dataset(loaded, wanted, seed, isinstance(data, str | os.PathLike))
+        return _from_dataset(replace(loaded, target=target or loaded.target), wanted, seed, data)
 
     is_pair = isinstance(source, tuple) and len(source) == 2
-    inputs, targets = (
-        source if is_pair else split(source, 1) if _is_dict(source) else (source, None)
-    )
+    is_dict = isinstance(source, Mapping)
+    inputs, targets = source if is_pair else split(source) if is_dict else (source, None)
     is_stream = isinstance(inputs, Iterable) or is_indexed(inputs)
     is_named = isinstance(inputs, str | bytes | os.PathLike | Dataset)
     if is_named or not is_stream or any(_is_set(loading[name]) for name in FILE_OPTIONS):
         return load(source)
-    classes = 0
-    if _is_array(inputs) or _is_dict(inputs) or (is_pair and _are_arrays(inputs)):
-        labels = _as_classes(targets)
-        if _is_array(inputs) and _is_plain(inputs[0] if len(inputs) else None):
-            return load((inputs, labels))
-        classes = 0 if labels is None else len(np.unique(labels))
-        batch, labels = _chosen(inputs, labels, limit, seed)
-    elif is_pair or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
-        return load((inputs, _as_classes(targets)) if is_pair else source)
+    y, inputs = as_targets(targets), inputs_of(inputs, is_batch=True)
+    is_several = isinstance(inputs, tuple) and len(inputs) < MIN_SAMPLES and is_pair
+    is_several = isinstance(inputs, Mapping) or (is_several and all(map(_is_array, inputs)))
+    if is_several or (_is_array(inputs) and len(inputs) and not _is_plain(inputs[0])):
+        batch = _one_batch(inputs)
+        if y.ndim and len(y) != count(batch):
+            raise InputError(f"There are {count(batch):,} samples but {len(y):,} labels.")
+        rows, target = choose_rows(count(batch), limit, seed), target_of(y)
+        labels = y[rows] if target.kind == "classes" else None
+        samples = _from_batch(MEMORY, take(batch, rows), labels, wanted, MIN_SAMPLES, seed)
+        return _for_whole(samples, target, vocabulary_of(batch))
+    if is_pair or _is_array(inputs) or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
+        return load((inputs, y if y.ndim else None))
+    with read_pairs(source, limit, seed) as (stream, _):
+        pairs = [batches.map_leaves(_owned, pair) for pair in stream]
+    if not pairs:
+        raise InputError("The data set is empty: it gave no samples.")
+    target, vocabulary, warnings = survey(source, pairs, seed)
+    items = [inputs_of(item) for item, _ in pairs]
+    labels = as_targets([label for _, label in pairs]) if target.kind == "classes" else None
+    if _is_plain(items[0]):
+        samples = load((items, labels), target)
     else:
-        pairs = read_pairs(source, limit, seed)
-        if not pairs:
-            raise InputError("The data set is empty: it gave no samples.")
-        items, labels = [item for item, _ in pairs], _as_classes([target for _, target in pairs])
-        if len(pairs) == limit and labels is not None and labels.dtype.kind in "iu":
-            classes = int(labels.max()) + 1  # some classes may be missing from so few samples
-        if _is_plain(items[0]):
-            return _with_classes(load(items if labels is None else (items, labels)), classes)
-        batch = collated(items)
-    return _with_classes(_from_batch(MEMORY, batch, labels, wanted, MIN_SAMPLES, seed), classes)
+        samples = _from_batch(MEMORY, batches.collated(items), labels, wanted, MIN_SAMPLES, seed)
+    return _for_whole(replace(samples, warnings=samples.warnings + warnings), target, vocabulary)
+
+
+def _for_whole(samples: Samples, target: Target, vocabulary: int | None) -> Samples:
+    """With the outputs and the token ids that all of the data needs, and not these rows alone."""
+    outputs = DEFAULT_CLASSES if target in (Target(), ("classes", 1)) else target.outputs
+    tasks = (task for task in samples.tasks if vocabulary or not task.vocabulary)
+    whole = (replace(t, classes=outputs, vocabulary=t.vocabulary and vocabulary) for t in tasks)
+    return replace(samples, tasks=tuple(whole))
+
+
+def _owned(leaf: Any) -> Any:
+    """A source may fill one buffer again and again."""
+    return leaf.detach().clone() if isinstance(leaf, Tensor) else copy.copy(leaf)
 
 
 def _is_set(option: Any) -> bool:
@@ -125,74 +148,45 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, Tensor | np.ndarray) and value.ndim > 0
 
 
-def _are_arrays(value: Any) -> bool:
-    return isinstance(value, tuple) and len(value) < MIN_SAMPLES and all(map(_is_array, value))
-
-
-def _is_dict(value: Any) -> bool:
-    return isinstance(value, Mapping)
-
-
 def _is_plain(sample: Any) -> bool:
     """Whether it can only be a picture or a row of numbers, which the loader knows how to scale."""
-    if isinstance(sample, tuple | list | Mapping):
-        return not _is_dict(sample) and isinstance(sample[0], float)
+    if isinstance(sample, tuple | list):
+        return isinstance(sample[0], float)
     if not _is_array(sample):
-        return True
+        return not isinstance(sample, Mapping)
     kind = str(sample.dtype)
-    if sample.ndim == 1:
-        return "int" not in kind or "uint8" in kind
-    if sample.ndim == 2:
-        return "int" in kind
+    if sample.ndim <= 2:  # a row of integers may be token ids, and a matrix of floats a series
+        return "int" in kind if sample.ndim == 2 else "int" not in kind or "uint8" in kind
     return sample.ndim == 3 and min(sample.shape[0], sample.shape[2]) <= IMAGE_CHANNELS
 
 
-def _as_classes(targets: Any) -> np.ndarray | None:
-    """The targets if they name classes, and None for masks, measurements or no targets at all."""
-    if targets is None or _is_dict(targets):
-        return None
-    if isinstance(targets, list | tuple):
-        if any(np.prod(getattr(each, "shape", ())) != 1 for each in targets):
-            return None
-        targets = [each.item() if hasattr(each, "item") else each for each in targets]
-        if not all(isinstance(each, str | int | float) for each in targets):
-            return None
-    labels = np.asarray(as_batch(targets) if isinstance(targets, Tensor) else targets)
-    if labels.size != len(labels) or (labels.dtype.kind == "f" and np.nansum(labels % 1)):
-        return None
-    return labels.reshape(-1)
-
-
-def _chosen(inputs: Any, labels: np.ndarray | None, limit: int, seed: int) -> tuple[Batch, Any]:
-    batch = as_batch(inputs)
-    if not any(tensor.ndim for tensor in tensors_in(batch)):
-        raise InputError("The inputs must be tensors or arrays of numbers, a row for each sample.")
-    if labels is not None and len(labels) != count(batch):
-        raise InputError(f"There are {count(batch):,} samples but {len(labels):,} labels.")
-    rows = choose_rows(count(batch), limit, seed)
-    return take(batch, rows), None if labels is None else labels[rows]
-
-
-def _from_dataset(data: Dataset, wanted: int, seed: int, is_file: bool = False) -> Samples:
+def _from_dataset(data: Dataset, wanted: int, seed: int, source: Any = None) -> Samples:
     pool = max(wanted, POOL)
     order = np.random.default_rng(seed).permutation(len(data.X))[: 2 * pool]
     rows = order[np.sort(distinct_rows(data.X[order]))][:pool]
     warnings = _check_distinct(data.name, len(rows), len(order), wanted, MIN_SAMPLES)
     values = torch.from_numpy(data.scaled(rows))
     values = (values.permute(0, 3, 1, 2) if data.is_images else values).contiguous()
-    classes = len(data.classes) if data.classes[1:] else DEFAULT_CLASSES
-    tasks = [Task.for_shape(values.shape[1:], classes)]
-    series = torch.from_numpy(data.X[rows, ..., 0]) if is_file and _may_be_series(data) else None
-    if series is not None:
-        tasks.append(Task.for_shape(series.shape[1:], classes))
-    labels = torch.from_numpy(data.y[rows])
-    return Samples(data.name, tuple(tasks), labels, values, series, data.warnings + warnings)
+    # Whoever has loaded a data set with its classes means them as classes.
+    y = torch.tensor(data.y[rows]) * (data.target.kind == "classes" or isinstance(source, Dataset))
+    tasks, series, ids, vocabulary = [Task.for_shape(values.shape[1:], 1)], None, None, None
+    X, is_file = data.X[rows], isinstance(source, str | os.PathLike)
+    is_coded = {how.kind for how in data.encoding.columns} - {"number", "vector", "left out"}
+    if is_file and data.may_be_series and X.shape[1] != X.shape[2]:
+        tasks += _as_given(series := torch.from_numpy(X[..., 0]))
+    elif X.ndim == 2 and not is_coded and 0 <= X.min() <= X.max() < MOST_IDS and not (X % 1).any():
+        is_sampled = is_file and str(source).lower().endswith(".npy")
+        vocabulary = int((read_npy(user_path(source)) if is_sampled else data.X).max()) + 1
+        tasks += _as_given(ids := torch.from_numpy(X).long())
+    samples = Samples(data.name, tuple(tasks), y, values, series, data.warnings + warnings, ids=ids)
+    return _for_whole(samples, data.target, vocabulary)
 
 
-def _may_be_series(data: Dataset) -> bool:
-    """The loader takes any ``(N, channels, steps)`` for grey images."""
-    is_plain = data.is_images and data.X.dtype != np.uint8 and data.files is None
-    return is_plain and data.X.shape[3] == 1 and data.X.shape[1] != data.X.shape[2]
+def _as_given(batch: Batch) -> list[Task]:
+    """The task of a batch as it is and, for series whose steps come first, transposed."""
+    shape = tuple(leading(batch).shape[1:])
+    shapes = [shape, shape[::-1]] if is_series(shape) and shape[0] > shape[1] else [shape]
+    return [Task.for_shape(sides, DEFAULT_CLASSES, vocabulary_of(batch)) for sides in shapes]
 
 
 def _from_batch(
@@ -206,24 +200,18 @@ def _from_batch(
     rows = np.random.default_rng(seed).permutation(distinct_rows(flat.numpy()))
     warnings = _check_distinct(name, len(rows), total, wanted, least)
     batch = take(batch, rows)
-    codes = np.zeros(total, int) if labels is None else np.unique(labels, return_inverse=True)[1]
-    classes = int(codes.max()) + 1 if codes.any() else DEFAULT_CLASSES
-    first = leading(batch)
-    tasks = [Task.for_shape(first.shape[1:], classes, vocabulary_of(batch))]
-    values = _plain_reading(first)
-    if values is not None:
-        is_likelier = first.min() < 0 if tasks[0].vocabulary else first.shape[-1] == first.shape[-2]
-        tasks.insert(0 if is_likelier else 1, Task.for_shape(values.shape[1:], classes))
-    labels = torch.from_numpy(codes[rows])
-    return Samples(name, tuple(dict.fromkeys(tasks)), labels, values, batch, warnings)
-
-
-def _plain_reading(samples: Tensor) -> Tensor | None:
-    """Series may be grey images, and token ids may be counts."""
-    values = samples.float()
+    codes = np.zeros(total, int) if labels is None else encode_labels(name, labels, total)[0]
+    first, tasks = leading(batch), _as_given(batch)
+    # Series may be grey images, and token ids may be counts.
+    values = first.float()
     if values.ndim == 2:
-        return (values - values.mean(0)) / values.std(0, correction=0).clamp(min=1e-12)
-    return {3: values[:, None], 4: values}.get(values.ndim)
+        values = (values - values.mean(0)) / values.std(0, correction=0).clamp(min=1e-12)
+    plain = {2: values, 3: values[:, None], 4: values}.get(values.ndim)
+    if plain is not None:
+        is_likelier = first.min() < 0 if tasks[0].vocabulary else first.shape[-1] == first.shape[-2]
+        tasks.insert(0 if is_likelier else 1, Task.for_shape(plain.shape[1:], DEFAULT_CLASSES))
+    labels = torch.from_numpy(codes[rows])
+    return Samples(name, tuple(dict.fromkeys(tasks)), labels, plain, batch, warnings)
 
 
 def _check_distinct(name: str, distinct: int, total: int, wanted: int, least: int) -> tuple:
@@ -233,11 +221,5 @@ def _check_distinct(name: str, distinct: int, total: int, wanted: int, least: in
             f"A probe needs at least {least} distinct images or other samples, but {name} holds "
             f"{held}. Give more, or give only their shape as input_shape."
         )
-    if distinct < wanted:
-        return (f"{name} has {distinct} distinct samples, where {wanted} were wanted.",)
-    return ()
-
-
-def _with_classes(samples: Samples, least: int) -> Samples:
-    tasks = tuple(replace(task, classes=max(task.classes, least)) for task in samples.tasks)
-    return replace(samples, tasks=tasks)
+    warning = f"{name} has {distinct} distinct samples, where {wanted} were wanted."
+    return (warning,) if distinct < wanted else ()

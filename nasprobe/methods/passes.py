@@ -101,14 +101,11 @@ def check_finite(*outputs: Tensor) -> None:
         raise Unscorable(NOT_FINITE)
 
 
-def cross_entropy(method: str, network: Network, batch: Batch, labels: Tensor) -> Tensor:
+def cross_entropy(network: Network, batch: Batch, labels: Tensor) -> Tensor:
     logits = network.logits(batch)
     check_finite(logits)
-    if logits.shape[1] < 2:
-        raise InputError(
-            f"{method} takes the cross-entropy, which needs at least two outputs, but the model "
-            "gives one. Use another method."
-        )
+    if logits.shape[1] == 1:  # the log odds of the second class
+        logits = functional.pad(logits, (1, 0))
     return functional.cross_entropy(logits, labels % logits.shape[1])
 
 

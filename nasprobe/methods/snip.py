@@ -20,7 +20,7 @@ class Snip(Method):
         network.redraw(*draws)
         gradients: dict[Tensor, Tensor] = {}
         for rows in modest_parts(inputs):
-            loss = cross_entropy(self.name, network, take(inputs, rows), labels[rows])
+            loss = cross_entropy(network, take(inputs, rows), labels[rows])
             for weight, part in network.weight_gradients(loss * len(rows) / len(labels)):
                 gradients[weight] = gradients[weight] + part if weight in gradients else part
         effects = (weight.data * gradient for weight, gradient in gradients.items())

@@ -23,7 +23,7 @@ class Zico(Method):
         network.redraw(*draws)
         batches = []
         for rows in torch.arange(len(labels)).chunk(2):
-            loss = cross_entropy(self.name, network, take(inputs, rows), labels[rows])
+            loss = cross_entropy(network, take(inputs, rows), labels[rows])
             batches.append([gradient for _, gradient in network.weight_gradients(loss)])
         total = 0.0
         for gradients in map(torch.stack, zip(*batches, strict=True)):
