@@ -1,38 +1,107 @@
 """NEAR (Husistein et al., 2025): the effective rank of each layer, before and after activation."""
 
+import contextlib
+from typing import Any
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules import activation
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.modules.conv import _ConvNd
 
-from nasprobe.inputs.batches import take
+from entanglement.common.errors import InputError
+from nasprobe.inputs.batches import copied_to, count, take, tensors_in
 from nasprobe.methods.method import LOWEST, Method, Readings
-from nasprobe.methods.passes import modest_parts, watch_layers
+from nasprobe.methods.passes import check_finite, modest_parts
 from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe.networks.network import call
+from nasprobe.networks.weights import generator
 
-MOST_ROWS = 512  # the cost grows with the cube of the rows
+ACTIVATIONS = tuple(getattr(activation, name) for name in activation.__all__)
+BATCH = 64
+MOST_CHANNELS = 4096  # the cost grows with their cube, and a language model's head has 50,000
 
 
 class Near(Method):
-    """The sum of the effective ranks of what the weight layers and the activations give."""
+    """The sum of the effective ranks of what each module with a weight, or activation, gives."""
 
     name = "near"
+    version = 2
+    samples = 2048  # a layer without positions needs one for each unit; no more are run than needed
     disconnected_score = LOWEST
     counts_dead_edges = True
 
     def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
-        probe.check()
-        batch, ranks = probe.samples(), []
-        batch = take(batch, modest_parts(batch)[0])
-        probe.network.redraw(*draws)
-        watch_layers(probe.network, batch, lambda _, maps: ranks.append(_effective_rank(maps)))
+        protocol = probe.protocol
+        inputs = take(protocol.inputs(probe.check().task), slice(protocol.samples))
+        model = probe.network.redraw(*draws)
+        reader = RankReader(generator(protocol.seed, *draws, self.name))
+        with torch.no_grad(), contextlib.ExitStack() as hooks:
+            for layer in filter(_is_read, model.modules()):
+                hooks.enter_context(layer.register_forward_hook(reader))
+            size = min(BATCH, len(modest_parts(inputs)[0]))
+            for rows in torch.arange(count(inputs)).tensor_split(-(-count(inputs) // size)):
+                check_finite(*call(model, copied_to(protocol.device, take(inputs, rows))))
+                if not reader.unfilled:
+                    break
+        if not reader.ranks and not reader.unfilled:
+            raise InputError(
+                "near reads the modules that have a weight or are an activation, and this model "
+                "calls none. Use another method."
+            )
+        ranks = [*reader.ranks.values(), *map(_effective_rank, reader.unfilled.values())]
         return [{self.name: [sum(ranks)]}]
 
 
-def _effective_rank(maps: Tensor) -> float:
-    """Of as many consecutive positions as there are channels, from the fewest samples that do."""
-    _, height, width, channels = maps.shape
-    rows = min(channels, MOST_ROWS)
-    points = maps[: -(-rows // (height * width))].flatten(0, 2)
-    start = max(len(points) - rows, 0) // 2
-    matrix = points[start : start + rows].double().nan_to_num(0, 0, 0)
+class RankReader:
+    """A forward hook that gathers each layer's outputs until they fill a square matrix."""
+
+    def __init__(self, source: torch.Generator) -> None:
+        self.source = source
+        self.ranks: dict[nn.Module, float] = {}
+        self.unfilled: dict[nn.Module, Tensor] = {}
+        self._previous = 2, -1  # the number of axes of the last output, and that of its channels
+
+    def __call__(self, layer: nn.Module, _: tuple, result: Any) -> None:
+        output = next(tensors_in(result), None)
+        if output is None or output.ndim < 2:
+            return
+        axis = self._channel_axis(layer, output)
+        self._previous = output.ndim, axis
+        if layer in self.ranks:
+            return
+        maps = output.real.movedim(axis, -1)[..., :MOST_CHANNELS]
+        if maps.ndim == 4:
+            maps = maps.transpose(1, 2)  # the authors read an image column by column
+        channels, column = maps.shape[-1], maps.shape[-2] if maps.ndim > 2 else maps.shape[-1]
+        rows = maps.flatten(0, -2)
+        earlier = self.unfilled.get(layer, rows[:0])
+        if earlier.shape[1] != channels:  # one activation module may serve several layers
+            return
+        rows = self.unfilled[layer] = torch.cat([earlier, rows])
+        if len(rows) >= channels:
+            places = (len(rows) - channels) // column + 1
+            start = column * int(torch.randint(places, (), generator=self.source))
+            self.ranks[layer] = _effective_rank(self.unfilled.pop(layer)[start : start + channels])
+
+    def _channel_axis(self, layer: nn.Module, output: Tensor) -> int:
+        if isinstance(layer, _ConvNd | _NormBase | nn.GroupNorm):
+            return 1
+        if isinstance(layer, nn.Linear | nn.Embedding):
+            return -1
+        scale = getattr(layer, "weight", None)
+        fitting = [axis for axis in (1, -1) if (output.shape[axis],) == getattr(scale, "shape", ())]
+        if len(fitting) == 1:
+            return fitting[0]
+        axes, axis = self._previous
+        return axis if output.ndim == axes and not isinstance(layer, nn.RNNBase) else -1
+
+
+def _is_read(module: nn.Module) -> bool:
+    return hasattr(module, "weight") or isinstance(module, (*ACTIVATIONS, nn.RNNBase))
+
+
+def _effective_rank(matrix: Tensor) -> float:
+    matrix = matrix.double().nan_to_num(0, 0, 0)
     values = torch.linalg.eigvalsh(matrix @ matrix.T).clamp(min=0).sqrt()
     return torch.special.entr(values / values.sum()).sum().exp().item() if values.any() else 0.0

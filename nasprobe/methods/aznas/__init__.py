@@ -27,7 +27,7 @@ class AzNas(Method):
     """The sum of ``ln(rank / pool size)`` over `PARTS`, so it exists only for a pool."""
 
     name = "aznas"
-    version = 2
+    version = 3
     disconnected_score = LOWEST
     counts_dead_edges = True
     needs_pool = True

@@ -14,6 +14,8 @@ from nasprobe.inputs.batches import tensors_in
 from nasprobe.networks.blocks import main_input
 from nasprobe.networks.trace import Layer, as_maps
 
+EPSILON = 1e-6  # the authors': a block that passes no gradient still ranks above an identity
+
 
 class BlockReader:
     """The ``entropies`` of the first input and of each output, and each block's ``signals``."""
@@ -22,7 +24,7 @@ class BlockReader:
         self.samples, self.source = samples, source
         self.entropies: list[float] = []
         self.signals: list[float] = []
-        self._entered: list[tuple[Tensor, Tensor] | None] = []
+        self._entered: list[Tensor | None] = []
 
     @contextlib.contextmanager
     def on(self, blocks: Mapping[str, nn.Module], live: Sequence[Layer]) -> Iterator[None]:
@@ -44,18 +46,17 @@ class BlockReader:
         main = main_input(given, self.samples)
         inputs = main.detach().requires_grad_()
         passed = inputs.clone()  # the block may change it in place
-        self._entered.append((inputs, passed))
+        self._entered.append(inputs)
         return (
             tuple(passed if each is main else each for each in args),
             {name: passed if each is main else each for name, each in kwargs.items()},
         )
 
     def _leave(self, is_convolution: bool, _: nn.Module, args: tuple, result: Any) -> None:
-        entered = self._entered.pop()
+        inputs = self._entered.pop()
         output = next(filter(self._is_activation, tensors_in(result)), None)
-        if entered is None or output is None or not output.requires_grad:
+        if inputs is None or output is None or not output.requires_grad:
             return
-        inputs, passed = entered
 
         def maps(values: Tensor) -> Tensor:
             has_channels_first = is_convolution and values.ndim == inputs.ndim
@@ -65,11 +66,11 @@ class BlockReader:
         if not self.entropies:
             self.entropies.append(_entropy(maps(inputs)))
         self.entropies.append(_entropy(maps(output)))
-        if output is passed and torch.equal(output, inputs):
-            self.signals.append(-math.inf)  # the method ranks an identity block last
-            return
         signs = (torch.randint(2, output.shape, generator=self.source) * 2 - 1).to(output)
         (sent,) = torch.autograd.grad(output, inputs, signs, materialize_grads=True)
+        if torch.equal(sent, signs):
+            self.signals.append(-math.inf)  # the method ranks an identity block last
+            return
         self.signals.append(_trainability(maps(sent), maps(signs)))
 
     def _is_activation(self, value: Any) -> bool:
@@ -100,4 +101,4 @@ def _trainability(sent: Tensor, signs: Tensor) -> float:
         left = torch.linalg.qr(left.nan_to_num(), mode="r").R
     jacobian = left @ right / points
     largest = torch.linalg.matrix_norm(jacobian.nan_to_num(), 2).item()
-    return 2 - largest - 1 / largest if largest else -math.inf
+    return 2 - largest - 1 / (largest + EPSILON)

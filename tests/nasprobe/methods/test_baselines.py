@@ -135,17 +135,53 @@ def effective_rank(matrix):
     return np.exp(entropy(np.linalg.svd(matrix.detach().numpy(), compute_uv=False)))
 
 
-def test_near_equals_its_definition():
-    scorer = Scorer(method="near", samples=40)
-    network, inputs, _ = as_probed(scorer, small_mlp())
-    outputs = [network.model[:end](inputs) for end in (1, 2, 3)]
-    expected = sum(effective_rank(each[: each.shape[1]]) for each in outputs)
-    assert scorer(small_mlp()) == pytest.approx(expected, rel=1e-4)
+@pytest.mark.parametrize("width", [64, 128, 512])
+def test_near_gives_each_layer_a_square_matrix(width):
+    model = nn.Sequential(nn.Linear(600, width), nn.LayerNorm(width), nn.ReLU())
+    scorer = Scorer(method="near", example=torch.randn(1024, 600))
+    network, inputs, _ = as_probed(scorer, model)
+    expected = sum(effective_rank(network.model[:end](inputs[:width])) for end in (1, 2, 3))
+    assert 2 * width < scorer(model) == pytest.approx(expected, rel=1e-4)
 
-    scorer = Scorer(method="near", input_shape=(3, 8, 8))
-    network, inputs, _ = as_probed(scorer, small_convnet()[:2])
-    middles = (network.model[:end](inputs)[0].flatten(1)[:, 15:21] for end in (1, 2))
-    assert scorer(small_convnet()[:2]) == pytest.approx(sum(map(effective_rank, middles)), rel=1e-4)
+
+def test_near_is_not_capped_by_its_default_samples():
+    def score(width):
+        return Scorer(method="near")(nn.Sequential(nn.Linear(768, width), nn.ReLU()))
+
+    assert score(512) > 4 * score(64)
+
+
+def test_near_reads_whole_columns_of_an_image_and_its_norms():
+    model = nn.Sequential(nn.Conv2d(3, 12, 3), nn.BatchNorm2d(12), nn.ReLU(inplace=True))
+    scorer = Scorer(method="near", input_shape=(3, 8, 3), samples=4)
+    network, inputs, _ = as_probed(scorer, model)
+    columns = (network.model[:end](inputs).transpose(1, 3).flatten(0, 2) for end in (1, 2, 3))
+    ranks = [[effective_rank(rows[at : at + 12]) for at in (0, 6, 12)] for rows in columns]
+    assert np.isclose(scorer(model), np.add.outer(np.add.outer(*ranks[:2]), ranks[2])).any()
+
+
+class Passing(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.unused = function, nn.ReLU()
+
+    def forward(self, inputs):
+        return self.function(inputs)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_identity"),
+    [
+        (lambda x: x, True),
+        (lambda x: x + 0 * x.relu(), True),
+        (lambda x: x.clone() + 1, True),
+        (lambda x: x + x, False),
+    ],
+)
+def test_aznas_knows_an_identity_by_its_gradient(function, is_identity):
+    model = nn.Sequential(nn.Linear(4, 6), Passing(function), Passing(function), nn.Linear(6, 2))
+    result, _ = Scorer(method="aznas", jobs=1).measure_many([model, model])
+    assert (result.details["trainability"] is None) == is_identity
 
 
 @pytest.mark.parametrize("count", [5, 32])
