@@ -1,4 +1,7 @@
-"""Run independent tasks here, in local processes, or on a Dask cluster, with equal results."""
+"""Run independent tasks here, in local processes, or on a Dask cluster, with equal results.
+
+Torch is imported late, since a fresh worker imports this module and may not need it.
+"""
 
 import functools
 import itertools
@@ -11,12 +14,12 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-from threadpoolctl import threadpool_limits
+import cloudpickle
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from entanglement.common.compute import torch_threads
 from entanglement.common.errors import InputError, check_integer, import_extra
 
 Shared = TypeVar("Shared")
@@ -28,17 +31,22 @@ Finished = Generator[tuple[Any, Any], None, None]
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
+MOST_WINDOWS_JOBS = 60  # Windows waits on at most 63 handles, and the pool needs three itself
+ONE_CORE = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+ONE_CORE["LOKY_MAX_CPU_COUNT"] = "1"  # joblib and LightGBM count the cores by it
+OMP_PAUSE_SOFT = 1
+IS_FORK = 0x40  # Linux's PF_FORKNOEXEC
 
-_worker_job: Callable[[Any], Any]
+_sent_job: Callable[[Any], Any] | bytes
 
 
 def resolve_jobs(jobs: int | None) -> int:
     """``None`` means every core that this process may use."""
-    if jobs is not None:
-        return check_integer("jobs", jobs, 1)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    if jobs is None:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        jobs = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    jobs = check_integer("jobs", jobs, 1)
+    return min(jobs, MOST_WINDOWS_JOBS) if sys.platform == "win32" else jobs
 
 
 def training_processes(jobs: int) -> int:
@@ -54,27 +62,39 @@ def run_tasks(
     scheduler: str | None = None,
     *,
     differentiates: bool = False,
+    fresh: bool = False,
 ) -> Generator[tuple[Task, Result], None, None]:
     """Yield ``(task, function(shared, task))`` for every task, in the order that they finish.
 
     ``shared`` travels to each worker once. Torch runs each task on one thread wherever it lands,
     so that results do not depend on ``jobs``. Pass ``jobs=1`` for work on a GPU, and
-    ``differentiates=True`` for tasks that call autograd.
+    ``differentiates=True`` for tasks that call autograd. Pass ``fresh=True`` for tasks that may
+    call any library: a fork has none of the threads that a library started here, and waits for
+    them for ever.
     """
     if scheduler is not None:
         return _on_cluster(function, shared, iter(tasks), scheduler)
     remaining = iter(tasks)
     first = list(itertools.islice(remaining, resolve_jobs(jobs)))
     every = itertools.chain(first, remaining)
+    job = functools.partial(function, shared)
     if len(first) < 2 or multiprocessing.current_process().daemon:
-        return ((task, _on_one_thread(function, shared, task)) for task in every)
-    run = _in_threads if differentiates and _forks_lose_autograd() else _in_processes
-    return run(functools.partial(function, shared), every, len(first))
+        return _in_turn(job, every)
+    if fresh or sys.platform != "linux":
+        return _in_fresh_processes(job, every, len(first))
+    run = _in_threads if differentiates and _forks_lose_autograd() else _in_forks
+    return run(job, every, len(first))
 
 
-def _on_one_thread(function: Callable[[Any, Any], Any], shared: Any, task: Any) -> Any:
+def _in_turn(job: Callable, tasks: Iterator[Any]) -> Finished:
+    return ((task, _on_one_thread(job, task)) for task in tasks)
+
+
+def _on_one_thread(function: Callable, *arguments: Any) -> Any:
+    from entanglement.common.compute import torch_threads
+
     with torch_threads(1):
-        return function(shared, task)
+        return function(*arguments)
 
 
 def _as_finished(submit: Callable, tasks: Iterator[Any], window: int) -> Finished:
@@ -88,21 +108,29 @@ def _as_finished(submit: Callable, tasks: Iterator[Any], window: int) -> Finishe
 
 def _forks_lose_autograd() -> bool:
     """Beside a GPU, torch can't differentiate in the fork of a process that already has."""
+    import torch
+
     if sys.platform != "linux" or not torch.cuda.device_count():
         return False
-    return not all(works for _, works in _in_processes(_can_differentiate, iter([None]), 1))
+    return not all(works for _, works in _in_forks(_can_differentiate, iter([None]), 1))
 
 
-@torch.inference_mode(False)
 def _can_differentiate(_: None) -> bool:
+    import torch
+
     try:
-        torch.ones((), requires_grad=True).backward()
+        with torch.inference_mode(False):
+            torch.ones((), requires_grad=True).backward()
     except RuntimeError:
         return False
     return True
 
 
 def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
+    import torch
+
+    from entanglement.common.compute import torch_threads
+
     with torch_threads(1):
         pool = futures.ThreadPoolExecutor(jobs, initializer=torch.set_num_threads, initargs=(1,))
         try:
@@ -111,14 +139,51 @@ def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
+def _in_forks(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     # Forked workers import nothing: two cost 0.14 CPU-seconds, where loky's fresh ones cost 5.8.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    stop_signal, stop = context.Pipe(duplex=False)
-    pool = futures.ProcessPoolExecutor(jobs, context, _start_worker, (job, stop_signal))
+    _end_openmp_threads()
+    forking = multiprocessing.get_context("fork")
+    with _pool(futures.ProcessPoolExecutor, jobs, job, mp_context=forking) as pool:
+        yield from _as_finished(lambda task: pool.submit(_run_in_worker, task), tasks, 3 * jobs)
+
+
+def _end_openmp_threads() -> None:
+    """In a fork, GNU OpenMP would wait for this process's threads. Here they start again."""
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    except OSError:
+        return
+    if flags & IS_FORK or multiprocessing.parent_process():
+        return  # we might wait for those of our own parent
+    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):
+            pause(OMP_PAUSE_SOFT)
+
+
+def _in_fresh_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
+    """loky's workers don't run the caller's script again. A job that can't travel runs here."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    try:
+        sent = cloudpickle.dumps(job)
+    except Exception:  # an object may raise anything when it is pickled
+        sent = None
+    if sent:
+        with _pool(ProcessPoolExecutor, jobs, sent, env=ONE_CORE) as pool:
+            arrivals = [pool.submit(_has_arrived) for _ in range(jobs)]
+            if all(arrival.result() for arrival in arrivals):
+                submit = functools.partial(pool.submit, _run_in_worker)
+                yield from _as_finished(submit, tasks, 3 * jobs)
+    yield from _in_turn(job, tasks)
+
+
+@contextmanager
+def _pool(executor: Callable, jobs: int, job: Callable | bytes, **options: Any) -> Iterator[Any]:
+    stop_signal, stop = multiprocessing.Pipe(duplex=False)
+    pool = executor(jobs, initializer=_start_worker, initargs=(job, stop_signal), **options)
     with stop_signal, stop, pool:
         try:
-            yield from _as_finished(lambda task: pool.submit(_run_in_worker, task), tasks, 3 * jobs)
+            yield pool
         except futures.BrokenExecutor as error:
             raise InputError(
                 "A worker process died, perhaps for lack of memory. Try fewer jobs."
@@ -128,24 +193,44 @@ def _in_processes(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
             raise
 
 
-def _start_worker(job: Callable, stop_signal: Any) -> None:
-    global _worker_job
-    _worker_job = job
+def _start_worker(job: Callable | bytes, stop_signal: Any) -> None:
+    global _sent_job
+    _sent_job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    torch.set_num_threads(1)
-    threadpool_limits(1)
     threading.Thread(target=_exit_when_unwanted, args=(stop_signal,), daemon=True).start()
 
 
 def _exit_when_unwanted(stop_signal: Any) -> None:
     """Leave at once if the parent gives up or is killed, even in the middle of a task."""
-    parent: Any = multiprocessing.parent_process()
-    multiprocessing.connection.wait([stop_signal, parent.sentinel])
+    # loky's workers have no sentinel. But they hold no sending end, so the pipe ends with it.
+    sentinel = getattr(multiprocessing.parent_process(), "sentinel", None)
+    multiprocessing.connection.wait([stop_signal, *([sentinel] if sentinel else [])])
     os._exit(1)
 
 
+@functools.lru_cache(maxsize=1)
+def _job_of(process: int) -> Callable:
+    """The worker's job, with every library that it brings held to one core."""
+    job = cloudpickle.loads(_sent_job) if isinstance(_sent_job, bytes) else _sent_job
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    threadpool_limits(1)
+    if joblib := sys.modules.get("joblib"):  # a fork inherits its pool, but not the pool's manager
+        joblib.register_parallel_backend("loky", joblib.parallel.BACKENDS["sequential"])
+        joblib.parallel_config("sequential")
+    return job
+
+
+def _has_arrived() -> bool:
+    try:
+        _job_of(os.getpid())
+    except Exception:  # such as a class from a module that only the parent can import
+        return False
+    return True
+
+
 def _run_in_worker(task: Any) -> Any:
-    return _worker_job(task)
+    return _job_of(os.getpid())(task)
 
 
 def _on_cluster(function: Callable, shared: Any, tasks: Iterator[Any], address: str) -> Finished:

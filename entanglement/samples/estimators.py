@@ -4,18 +4,23 @@ import inspect
 import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.utils.metaestimators import available_if
 
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.samples.learners import Scores, Splits
 
 METRIC_HINT = "Try accuracy, balanced_accuracy, f1_macro, roc_auc_ovr or matthews_corrcoef."
+METRIC_ERRORS = AttributeError, LookupError, TypeError, ValueError
+
+Scorer = Callable[[Any, np.ndarray, np.ndarray], float]
 
 
 class _Answered(ClassifierMixin, BaseEstimator):
@@ -34,17 +39,68 @@ class _Answered(ClassifierMixin, BaseEstimator):
         return X[:, 1] - X[:, 0] if self.classes == 2 else X
 
 
+class _Relabelled(ClassifierMixin, BaseEstimator):
+    """A model that was fitted to codes, as if it had been fitted to ``labels[codes]``."""
+
+    def __init__(self, model: Any, labels: np.ndarray) -> None:
+        self.model, self.labels = model, labels
+        known = labels[getattr(model, "classes_", slice(None))]
+        self.classes_, self._columns = np.unique(known, return_index=True)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.labels[np.asarray(self.model.predict(X), int).ravel()]
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self.model.predict_proba(X)[:, self._columns]
+
+    @available_if(lambda self: hasattr(self.model, "decision_function"))
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        margins = self.model.decision_function(X)
+        if margins.ndim == 1:
+            return -margins if self._columns[0] else margins
+        return margins[:, self._columns]
+
+
+@dataclass(frozen=True, eq=False)
+class _OnLabels:
+    """A scorer that is written for the user's labels, for a model that knows only their codes."""
+
+    scorer: Scorer
+    labels: np.ndarray
+
+    def __call__(self, model: Any, X: np.ndarray, y: np.ndarray) -> float:
+        return self.scorer(_Relabelled(model, self.labels), X, self.labels[y])
+
+    def __repr__(self) -> str:
+        return repr(self.scorer)
+
+
+def _on_labels(scorer: Scorer, labels: np.ndarray) -> Scorer:
+    """It keeps the codes if it can't take the labels, as ``f1_score`` can't take words."""
+    codes = np.arange(len(labels))
+    if np.array_equal(labels, codes):
+        return scorer
+    relabelled = _OnLabels(scorer, labels)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            perfect = relabelled(_Answered(len(codes)), np.eye(len(codes)), codes)
+    except METRIC_ERRORS:
+        return scorer
+    return relabelled if np.isfinite(perfect) else scorer
+
+
 @dataclass(frozen=True)
 class Metric:
     """A score that is 1 at best, so that what it falls short by can be carried on as an error."""
 
     name: str
-    scorer: Callable[[Any, np.ndarray, np.ndarray], float]
+    scorer: Scorer
 
     def __call__(self, model: Any, X: np.ndarray, y: np.ndarray) -> float:
         try:
             value = float(self.scorer(model, X, y))
-        except (AttributeError, TypeError, ValueError) as error:
+        except METRIC_ERRORS as error:
             raise InputError(f"Can't score by {self.name}: {error} {METRIC_HINT}") from error
         if not -1 <= value <= 1 + 1e-9:
             raise InputError(
@@ -57,24 +113,40 @@ class Metric:
             return self(_Answered(probabilities.shape[1]), probabilities, y)
 
 
-def resolve_metric(metric: Any) -> Metric:
-    """From a scorer, its name, a function of ``(y_true, y_pred)``, or ``module:name`` of either."""
-    name = metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
+def resolve_metric(metric: Any, labels: np.ndarray | None = None) -> Metric:
+    """From a scorer, its name, a metric function, or ``module:name`` of either.
+
+    ``labels`` holds the user's label for each code.
+    """
+    named = getattr(metric, "func", metric)  # of a partial
+    name = metric if isinstance(metric, str) else getattr(named, "__name__", repr(metric))
     if isinstance(metric, str) and ":" in metric:
         metric = _imported(metric)
     elif isinstance(metric, str) and metric.lower() in get_scorer_names():
-        name = metric.lower()
+        name, labels = metric.lower(), None  # by name, the second class is the positive one
         metric = get_scorer(name)
     if not callable(metric):
         raise InputError(f"Unknown metric {name!r}. {METRIC_HINT}")
-    if name.startswith("neg_") or name.endswith(("_loss", "_error")):
+    is_negated = "greater_is_better=False" in name
+    if is_negated or name.startswith("neg_") or name.endswith(("_loss", "_error")):
         raise InputError(f"{name} is a loss, but a metric must be 1 at best. {METRIC_HINT}")
-    required = [
-        parameter
-        for parameter in inspect.signature(metric).parameters.values()
-        if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-    ]
-    return Metric(name, make_scorer(metric) if len(required) == 2 else metric)
+    scorer = _as_scorer(metric, is_binary=labels is not None and len(labels) == 2)
+    return Metric(name, scorer if labels is None else _on_labels(scorer, labels))
+
+
+def _as_scorer(metric: Callable, is_binary: bool) -> Scorer:
+    """A function's second argument says what it takes, by scikit-learn's own naming."""
+    parameters = inspect.signature(metric).parameters.values()
+    positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+    if len(positional) < 2 or sum(each.default is each.empty for each in positional) > 2:
+        return metric
+    taken = positional[1].name
+    if "prob" in taken:
+        return make_scorer(metric, response_method="predict_proba")
+    if "score" in taken or "decision" in taken:
+        methods = "decision_function", "predict_proba"
+        return make_scorer(metric, response_method=methods if is_binary else methods[::-1])
+    return make_scorer(metric)
 
 
 @dataclass(frozen=True)
@@ -84,6 +156,7 @@ class EstimatorLearner:
     estimator: Any
     metric: Metric
     trains_together: bool = False
+    config: dict[str, Any] = field(default_factory=get_config)  # a fresh worker has its own
 
     def inputs(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return dataset.scaled(rows).reshape(len(rows), -1) if dataset.is_images else dataset.X[rows]
@@ -101,7 +174,8 @@ class EstimatorLearner:
         model = clone(self.estimator)
         unseeded = [name for name, value in _parameters(model, "random_state") if value is None]
         model.set_params(**dict.fromkeys(unseeded, seed))
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        recording = warnings.catch_warnings(record=True, action="always")
+        with recording as caught, config_context(**self.config):
             try:
                 model.fit(splits.X[train], splits.y[train])
                 value = self.metric(model, splits.X[test], splits.y[test])
@@ -123,12 +197,19 @@ def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
         ) from error
     if not hasattr(estimator, "predict") or is_regressor(estimator):
         raise InputError(f"{type(estimator).__name__} is no classifier. Give one that is.")
-    # The estimator sees the classes as 0, 1, ..., so weights by label have to follow.
+    # The estimator sees the classes as 0, 1, ..., so settings that name a label have to follow.
     places = {code: place for place, code in enumerate(codes.tolist())}
     for name, weights in _parameters(estimator, "class_weight"):
         if isinstance(weights, dict):
             by_code = {dataset.class_index(label): weight for label, weight in weights.items()}
             estimator.set_params(**{name: {places[c]: by_code.get(c, 1) for c in places}})
+    labels = dataset.labels[codes]
+    for name, label in _parameters(estimator, "pos_label") + _parameters(estimator, "constant"):
+        if np.isscalar(label) and label in labels.tolist():
+            estimator.set_params(**{name: labels.tolist().index(label)})
+    for name, scorer in _parameters(estimator, "scoring"):
+        if callable(scorer):
+            estimator.set_params(**{name: _on_labels(scorer, labels)})
     return estimator
 
 

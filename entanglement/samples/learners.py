@@ -1,15 +1,20 @@
 """What a learning curve trains: a small network, or the user's scikit-learn estimator."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
 
 from entanglement.data import Dataset
-from entanglement.training import Recipe, accuracies, probabilities, train_stack
+
+if TYPE_CHECKING:  # a worker that fits an estimator is spared the import of torch
+    import torch
+
+    from entanglement.training import Recipe
 
 EPOCHS = 8
 MIN_STEPS = 300
@@ -49,6 +54,11 @@ class Learner(Protocol):
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores: ...
 
 
+def score_fit(shared: tuple[Learner, Splits], fit: tuple[int, tuple[int, ...]]) -> Scores:
+    learner, splits = shared
+    return learner.score(splits, *fit)
+
+
 @dataclass(frozen=True)
 class NetworkLearner:
     """An MLP for vectors, or a CNN for images. With no ``scorer`` it is scored by accuracy."""
@@ -66,6 +76,8 @@ class NetworkLearner:
         return dataset.scaled(rows)
 
     def recipe(self, size: int) -> Recipe:
+        from entanglement.training import Recipe
+
         recipe = Recipe.for_samples(self.shape, MIN_STEPS)
         steps = max(MIN_STEPS, math.ceil(EPOCHS * size / recipe.batch))
         return replace(recipe, steps=steps, batch=min(recipe.batch, size))
@@ -86,6 +98,10 @@ class NetworkLearner:
         }
 
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores:
+        import torch
+
+        from entanglement.training import accuracies, probabilities, train_stack
+
         X, y = (torch.from_numpy(values).to(self.device) for values in (splits.X, splits.y))
         subsets, tests = splits.pools[repeats, :size], splits.tests[list(repeats)]
         seeds = [(splits.seed, repeat, size) for repeat in repeats]

@@ -1,5 +1,6 @@
 """Measure a data set's learning curve: the test score against training size."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 from warnings import catch_warnings
@@ -16,7 +17,7 @@ from entanglement.data import Dataset
 from entanglement.data.labels import name_list
 from entanglement.measures.copies import copy_groups
 from entanglement.samples.curves import halvings, stratified_order
-from entanglement.samples.learners import Learner, NetworkLearner, Scores, Splits
+from entanglement.samples.learners import Learner, NetworkLearner, Splits, score_fit
 
 MIN_CLASS_SIZE = 5
 TEST_SHARE = 0.2
@@ -119,7 +120,7 @@ def _learner(
     # Late, since importing scikit-learn takes over a second.
     from entanglement.samples.estimators import EstimatorLearner, resolve_estimator, resolve_metric
 
-    scorer = resolve_metric(metric)
+    scorer = resolve_metric(metric, dataset.labels[codes])
     baseline = scorer.of_probabilities(np.tile(shares, (len(y), 1)), y)
     if model is None:
         return NetworkLearner(dataset.X.shape[1:], device, scorer), scorer.name, baseline
@@ -136,9 +137,11 @@ def _points(
     work = {(size, group): len(group) * (learner.steps(size) or size) for size, group in fits}
     scores = {}
     bar = progress_bar("Learning curve", sum(work.values()), bar_format="{l_bar}{bar}| {remaining}")
+    fresh = not isinstance(learner, NetworkLearner)
+    finished = run_tasks(score_fit, (learner, splits), fits, jobs, differentiates=True, fresh=fresh)
     # Fits that overlap in threads would put back each other's warning filters.
-    with bar, threadpool_limits(1), catch_warnings():
-        for fit, found in run_tasks(_score, (learner, splits), fits, jobs, differentiates=True):
+    with bar, threadpool_limits(1), catch_warnings(), closing(finished):
+        for fit, found in finished:
             if found.failure and fit[0] >= sizes[-MIN_SIZES:][0]:
                 raise InputError(
                     f"The model fails on {fit[0]:,} training samples: {found.failure} "
@@ -159,11 +162,6 @@ def _points(
         values = tuple(value for each in found_here for value in each.values)
         points.append(CurvePoint(size, learner.steps(size), float(np.mean(values)), values))
     return tuple(reversed(points)), warnings
-
-
-def _score(shared: tuple[Learner, Splits], fit: tuple[int, tuple[int, ...]]) -> Scores:
-    learner, splits = shared
-    return learner.score(splits, *fit)
 
 
 def _usable_rows(dataset: Dataset, seed: int) -> tuple[np.ndarray, list[str]]:

@@ -1,7 +1,7 @@
 import json
 import sys
-import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,11 +9,21 @@ from click.testing import CliRunner
 from scipy.stats import norm
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, log_loss
+from sklearn.metrics import (
+    average_precision_score,
+    balanced_accuracy_score,
+    f1_score,
+    log_loss,
+    make_scorer,
+    recall_score,
+    roc_auc_score,
+)
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
 from sklearn.tree import ExtraTreeClassifier
 
 from entanglement import InputError, sample_complexity
@@ -72,18 +82,56 @@ def test_the_estimator_sees_the_users_units_and_class_weights():
 def test_the_seed_fixes_a_random_estimator_and_the_caller_is_untouched():
     model = ExtraTreeClassifier()
     before = repr(np.random.get_bit_generator().state), list(warnings.filters)
-    assert run(*blobs(), model=model) == run(*blobs(), model=model, jobs=2)
+    metric = lambda truth, named: np.mean(truth == named)  # noqa: E731
+    here, in_workers = (run(*blobs(), model=model, metric=metric, jobs=jobs) for jobs in (1, 2))
+    assert here == in_workers
     assert (repr(np.random.get_bit_generator().state), warnings.filters) == before
     assert model.random_state is None
     assert not hasattr(model, "classes_")
 
 
-def test_fits_that_overlap_in_threads_leave_the_warning_filters(monkeypatch):
-    monkeypatch.setattr("entanglement.common.workers._forks_lose_autograd", lambda: True)
-    slow = FunctionTransformer(lambda X: time.sleep(0.01) or X)
-    before = list(warnings.filters)
-    run(*blobs(), model=make_pipeline(slow, GaussianNB()), jobs=4)
-    assert warnings.filters == before
+def test_a_function_gets_the_output_that_its_argument_names():
+    X, y = blobs(gap=1)
+    for model in (GaussianNB, LinearSVC):
+        by_name = run(X, y, model=model, metric="roc_auc").curve
+        assert run(X, y, model=model, metric=roc_auc_score).curve == by_name
+    brier = run(X, y, model=GaussianNB, metric=lambda y, y_proba: len(set(y_proba)) / len(y))
+    assert brier.curve[-1].accuracy == 1
+    three, one_vs_rest = np.arange(len(y)) % 3, partial(roc_auc_score, multi_class="ovr")
+    by_name = run(X, three, model=LogisticRegression, metric="roc_auc_ovr").curve
+    assert run(X, three + 5, model=LogisticRegression, metric=one_vs_rest).curve == by_name
+
+
+@pytest.mark.parametrize("labels", [(1, 2), (-1, 1), ("ill", "well")])
+@pytest.mark.parametrize("model", [LogisticRegression, None])
+def test_a_metric_is_given_the_users_own_labels(labels, model, monkeypatch):
+    monkeypatch.setattr("entanglement.samples.learners.MIN_STEPS", 10)
+    X, y = blobs((30, 170), gap=1)
+
+    def curve(y, metric):
+        return [point.accuracy for point in run(X, y, model=model, metric=metric).curve]
+
+    own, first = np.array(labels)[y], labels[0]
+    expected = curve(y, make_scorer(recall_score, pos_label=0))
+    assert curve(own, make_scorer(recall_score, pos_label=first)) == expected
+    assert curve(own, lambda truth, named: np.mean(named[truth == first] == first)) == expected
+    assert curve(own, "recall") == curve(y, recall_score) != expected
+    precision = partial(average_precision_score, pos_label=0)
+    assert curve(own, partial(precision, pos_label=first)) == pytest.approx(curve(y, precision))
+
+
+def test_a_metric_that_cannot_take_words_gets_the_second_class_as_positive():
+    X, y = blobs((90, 30))
+    expected = run(X, y, model=GaussianNB, metric="f1").curve
+    assert run(X, np.array(["no", "yes"])[y], model=GaussianNB, metric=f1_score).curve == expected
+
+
+def test_labels_in_the_estimators_settings_are_the_users():
+    X, y = blobs()
+    first = make_scorer(recall_score, pos_label=1)
+    either = GridSearchCV(GaussianNB(), {"priors": [[0, 1], [1, 0]]}, scoring=first, cv=2)
+    for model in (either, DummyClassifier(strategy="constant", constant=1)):
+        assert run(X, y + 1, model=model, metric=first).curve[-1].accuracy == 1
 
 
 def test_sizes_too_small_for_the_estimator_are_left_out():
