@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -71,3 +72,29 @@ def cudnn_settings(part: object = None, /, **settings: bool | str) -> Iterator[N
                 setattr(owner, name, values[-1])
                 if len(values) == 1:
                     del _holders[id(owner), name]
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """Float32 products in float32, not in TF32 or bfloat16, whatever the caller has allowed."""
+    backends: Any = torch.backends
+    with ExitStack() as restore:
+        if not hasattr(backends, "fp32_precision"):  # before torch 2.9
+            restore.callback(
+                torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()
+            )
+            torch.set_float32_matmul_precision("highest")
+            restore.enter_context(cudnn_settings(allow_tf32=False))
+            levels = []
+        elif device == "cpu":
+            levels = [backends, backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+        else:
+            cudnn = backends.cudnn
+            levels = [backends, cudnn, cudnn.conv, cudnn.rnn, backends.cuda.matmul]
+        # A level that inherits reads as its parent, and once it is set it never inherits again.
+        # So go from the top down, and set only those that did not follow.
+        exact = ("ieee", "none") if device == "cpu" else ("ieee",)
+        for level in levels:
+            if level.fp32_precision not in exact or (id(level), "fp32_precision") in _holders:
+                restore.enter_context(cudnn_settings(level, fp32_precision="ieee"))
+        yield

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import re
-import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 from entanglement.common.errors import InputError
 from entanglement.common.paths import check_apart, user_path
+from entanglement.common.scratch import scratch_folder, writing
 
 RESULT_SUFFIXES = (".csv", ".json")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -41,13 +41,10 @@ def checked_output(
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which replaces ``path`` only on success."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    """Yield a scratch path of the same name, which replaces ``path`` only on success."""
+    with writing(path), scratch_folder(path.parent) as folder:
+        yield folder / path.name
+        (folder / path.name).replace(path)
 
 
 def plain(value: Any) -> Any:

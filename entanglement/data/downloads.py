@@ -1,13 +1,13 @@
 """Downloading official files, so that a failure or an interruption leaves nothing behind."""
 
 import tarfile
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError
+from entanglement.common.scratch import scratch_folder
 
 TIMEOUT_SECONDS = 30
 
@@ -57,7 +57,7 @@ def _install(download: Download, root: Path) -> None:
         stack.callback(setattr, log, "disabled", log.disabled)
         log.disabled = True  # it would name the scratch folder
         # The scratch folder is on the destination's file system, so each move is atomic.
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".download-", dir=root))
+        scratch = stack.enter_context(scratch_folder(root))
         # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
         bar = stack.enter_context(progress_bar(download.file_name, 1, unit="B", unit_scale=True))
         fetched = pooch.retrieve(

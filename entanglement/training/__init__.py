@@ -1,6 +1,7 @@
 """Small networks, and the one trainer that fits them: one at a time, or many at once."""
 
 from entanglement.training.trainer import (
+    FusedAdamW,
     Recipe,
     accuracies,
     probabilities,
@@ -8,4 +9,4 @@ from entanglement.training.trainer import (
     train_stack,
 )
 
-__all__ = ["Recipe", "accuracies", "probabilities", "train_classifier", "train_stack"]
+__all__ = ["FusedAdamW", "Recipe", "accuracies", "probabilities", "train_classifier", "train_stack"]

@@ -1,15 +1,15 @@
 """Fit a stack of networks, each on its own rows of one pool of samples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 from entanglement.common.compute import cudnn_settings, resolve_device
 from entanglement.training.networks import Classifier, ConvolutionalStack, PerceptronStack
@@ -18,6 +18,8 @@ Seed = int | Sequence[int]
 
 EVALUATION_VALUES = {"cpu": 2**19, "cuda": 2**27}  # input values per forward pass
 CLASSIFIER_STEPS = 1200
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8}
+ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,14 @@ def train_stack(
     orders = [_batches(*pair, recipe) for pair in zip(subsets, generators, strict=True)]
     batches = torch.from_numpy(np.stack(orders, axis=1)).to(X.device)
     weights: list[Tensor] = list(stack.parameters())
-    update = _adam(weights)
+    optimiser = FusedAdamW(weights)
     with cudnn_settings(benchmark=False, deterministic=True):
         for step, rows in enumerate(batches):
             logits = stack(_take(X, rows))
             loss = functional.cross_entropy(logits, _take(y, rows), reduction="sum") / recipe.batch
             # The fused kernel walks raw memory, so a gradient must be laid out as its weight is.
             gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights)]
-            update(gradients, lr=recipe.rate_at(step))
+            optimiser.step(gradients, recipe.rate_at(step))
     return stack.eval().requires_grad_(False)
 
 
@@ -139,23 +141,31 @@ def _take(values: Tensor, rows: Tensor) -> Tensor:
     return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
-def _adam(weights: list[Tensor]) -> Callable[..., None]:
-    """A step of torch's fused Adam, to be called with the gradients and ``lr``.
+class FusedAdamW:
+    """Torch's fused kernel without ``torch.optim.AdamW``.
 
-    ``torch.optim.Adam`` would import the compiler, which takes 1.5 s and adds a warning filter.
+    That class imports the compiler, which takes 1.5 s and adds a warning filter, and its every
+    step asks for the GPU's stream, which starts CUDA even in a run on the CPU.
     """
-    return partial(
-        adam,
-        weights,
-        exp_avgs=[torch.zeros_like(weight) for weight in weights],
-        exp_avg_sqs=[torch.zeros_like(weight) for weight in weights],
-        max_exp_avg_sqs=[],
-        state_steps=[weight.new_zeros(()) for weight in weights],
-        fused=True,
-        amsgrad=False,
-        beta1=0.9,
-        beta2=0.99,
-        weight_decay=0.0,
-        eps=1e-8,
-        maximize=False,
-    )
+
+    def __init__(self, weights: Sequence[Tensor], decay: float = 0) -> None:
+        self.weights, self.decay = weights, decay
+        self._states: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+
+    def step(self, gradients: Sequence[Tensor | None], rate: float) -> None:
+        """A weight without a gradient stays as it is."""
+        rows = []
+        for place, (weight, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
+            if gradient is None:
+                continue
+            if place not in self._states:
+                count = weight.new_zeros((), dtype=torch.float32)
+                self._states[place] = torch.zeros_like(weight), torch.zeros_like(weight), count
+            rows.append((weight, gradient, *self._states[place]))
+        if not rows:
+            return
+        weights, given, means, squares, counts = map(list, zip(*rows, strict=True))
+        with torch.no_grad():
+            adamw(
+                weights, given, means, squares, [], counts, lr=rate, weight_decay=self.decay, **ADAM
+            )

@@ -1,13 +1,24 @@
-"""Keeping the caller's modes and random state apart from ours."""
+"""Keeping the caller's modes, random state and kind of device out of our results."""
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
-from entanglement.common.compute import cudnn_settings, resolve_device
+from entanglement.common.compute import full_precision, resolve_device
 from entanglement.common.randomness import own_random_state
 from nasprobe.protocol import Protocol
+
+# What a GPU's libraries run in place of an operation of the CPU's.
+CPU_NAMES = {
+    "cudnn_batch_norm": "native_batch_norm",
+    "miopen_batch_norm": "native_batch_norm",
+    "cudnn_grid_sampler": "grid_sampler_2d",
+} | {
+    f"_scaled_dot_product_{kernel}_attention": "_scaled_dot_product_flash_attention_for_cpu"
+    for kernel in ("flash", "efficient", "cudnn")
+}
 
 
 @contextlib.contextmanager
@@ -19,17 +30,14 @@ def isolated(protocol: Protocol, runs_modules: bool = True) -> Iterator[None]:
         stack.enter_context(torch.autocast(torch.device(protocol.device).type, enabled=False))
         if protocol.device != "cpu":
             resolve_device(protocol.device)  # on a cluster, this is the first look at the card
-            stack.enter_context(exact_convolutions())
+        # TF32 keeps ten bits, too few for the small perturbation of the inputs.
+        stack.enter_context(full_precision(protocol.device))
         if runs_modules:
             stack.enter_context(own_random_state(protocol.seed, protocol.device))
         yield
 
 
-def exact_convolutions() -> contextlib.AbstractContextManager:
-    """TF32 keeps ten bits, too few for the twin image's small perturbation.
-
-    From torch 2.9 on, the older flag raises once the caller has used the newer one.
-    """
-    if convolutions := getattr(torch.backends.cudnn, "conv", None):
-        return cudnn_settings(convolutions, fp32_precision="ieee")
-    return cudnn_settings(allow_tf32=False)
+def operation_name(operation: Any) -> str:
+    """The name of one of torch's operations, the same in place or not and on every device."""
+    name = operation.overloadpacket.__name__.rstrip("_")
+    return CPU_NAMES.get(name, name)

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, count, tensors_in
+from nasprobe.networks.isolation import operation_name
 from nasprobe.networks.origins import CONSTANT, FED, Origin, joined
 
 # The place of the left factor among the arguments.
@@ -100,7 +101,7 @@ class Trace(TorchDispatchMode):
             sources ^= lowest
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = _NAMES.get(op) or _NAMES.setdefault(op, op.overloadpacket.__name__.rstrip("_"))
+        name = _NAMES.get(op) or _NAMES.setdefault(op, operation_name(op))
         if op.is_view and name != "lift_fresh":
             result = op(*args, **(kwargs or {}))
             if type(args[0]) is nn.Parameter:

@@ -5,16 +5,17 @@ import io
 import itertools
 import logging
 import os
-import tempfile
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from entanglement.common.errors import InputError, import_extra
-from entanglement.common.paths import check_apart, user_path
+from entanglement.common.paths import check_apart, entries, user_path
+from entanglement.common.scratch import scratch_folder, writing
 
 PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES = (
     *("model.pt2", "model.onnx", "weights.pt", "choice.json", "report.html"),
@@ -49,16 +50,16 @@ def staged(folder: Path) -> Iterator[Path]:
 
     An earlier run's files move together into ``previous-1``, or the next free number.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        yield Path(scratch)
+    with writing(folder), contextlib.ExitStack() as stack:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield (scratch := stack.enter_context(scratch_folder(folder)))
         if earlier := [folder / name for name in FILES if os.path.lexists(folder / name)]:
             places = (folder / f"previous-{number}" for number in itertools.count(1))
             kept = next(place for place in places if not os.path.lexists(place))
             kept.mkdir()
             for file in earlier:
                 file.rename(kept / file.name)
-        for file in sorted(Path(scratch).iterdir()):
+        for file in entries(scratch):
             file.rename(folder / file.name)
 
 
@@ -72,18 +73,27 @@ def export(model: nn.Module, samples: Tensor, folder: Path, onnx: bool) -> list[
             # The example is stored in the file, so it is none of the user's samples.
             example = samples.new_zeros(2, *samples.shape[1:])
             shapes = ({0: torch.export.Dim.AUTO},)
-            program = torch.export.export(model, (example,), dynamic_shapes=shapes)
+            program = torch.export.export(model, (example,), dynamic_shapes=shapes, strict=False)
             _check(program.module()(samples), expected)
-            torch.export.save(program, folder / PROGRAM)
+            write_with(torch.export.save, program, folder / PROGRAM)
             if onnx:
                 name = ONNX
                 _check(_through_onnx(program, samples, folder / ONNX), expected)
+    except OSError:
+        raise
     except Exception as error:  # a user's network may hold anything, and its training must be kept
         (folder / name).unlink(missing_ok=True)
-        torch.save(model.state_dict(), folder / WEIGHTS)
+        write_with(torch.save, model.state_dict(), folder / WEIGHTS)
         cause = str(error).strip().partition("\n")[0]
         return [f"Can't write {name} for this network ({cause}). Its state dict is in {WEIGHTS}."]
     return []
+
+
+def write_with(save: Callable[[Any, io.BytesIO], None], value: object, file: Path) -> Path:
+    """Through memory, since torch's own writer reports a full disk without its cause."""
+    save(value, buffer := io.BytesIO())
+    file.write_bytes(buffer.getbuffer())
+    return file
 
 
 def _through_onnx(program: torch.export.ExportedProgram, samples: Tensor, file: Path) -> Tensor:

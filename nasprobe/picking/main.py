@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ import torch
 from entanglement.common.compute import at_most_threads, resolve_device
 from entanglement.common.errors import MissingSplit, check_integer
 from entanglement.common.files import to_json, write_text
+from entanglement.common.scratch import scratch_folder, writing
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
@@ -36,6 +36,7 @@ TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 5
 MOST_SET_ASIDE = 0.3
 OVERRUN = 1.15
 CHECKED_SAMPLES = 64
+NO_ROOM = "Free some space, or set TMPDIR to a folder on another disk."
 
 
 @torch.inference_mode(False)
@@ -121,13 +122,12 @@ def pick(
     with (
         warnings.catch_warnings(action="ignore", category=NetworkWarning),
         at_most_threads(jobs),
-        tempfile.TemporaryDirectory() as weights,
+        writing("the candidates' weights", NO_ROOM),
+        scratch_folder() as weights,
     ):
         split, interrupted = split_data(dataset, given_test, seed), False
         options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
-        run = Run(
-            split, space, limits, timer, Path(weights), folder is not None, scoring, **options
-        )
+        run = Run(split, space, limits, timer, weights, folder is not None, scoring, **options)
         try:
             run.search()
         except KeyboardInterrupt:

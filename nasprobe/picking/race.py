@@ -10,15 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from entanglement.common.files import atomic_path
 from entanglement.common.randomness import own_random_state
 from entanglement.common.workers import run_tasks
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.augmenting import Augmentation, safe_augmentation
 from nasprobe.picking.candidates import PARENTS, Candidate, Pool
 from nasprobe.picking.clock import Timer, ticking
+from nasprobe.picking.export import write_with
 from nasprobe.picking.models import Labelled, Marks, Scaled
-from nasprobe.picking.recipe import Cycle, channels_last, train, warm_up
+from nasprobe.picking.recipe import Cycle, channels_last, train
 from nasprobe.spaces import SPACES
 
 
@@ -76,7 +76,6 @@ class Race:
     augmentation: Augmentation = field(default=Augmentation())
 
     def run(self, pool: Pool, timer: Timer) -> None:
-        warm_up()
         wanted = FINALISTS_PER_ROOT * math.sqrt(timer.left * self.jobs)
         count = min(max(wanted, MIN_FINALISTS), MAX_FINALISTS, len(pool.candidates))
         turns, trials = math.ceil(count / self.jobs), timer.share(TRIAL.share)
@@ -124,8 +123,8 @@ class Race:
                 if (merit := Marks.of(model, self.validation).merit) > best:
                     best = merit
                     saved = {"weights": model.state_dict(), "standing": (merit, before + epochs)}
-                    with atomic_path(self._file(finalist)) as scratch:
-                        torch.save(saved, scratch)
+                    file = self._file(finalist)
+                    write_with(torch.save, saved, file.with_suffix(".part")).replace(file)
 
     def _round(self, entered: Collection[Finalist], stage: Round, seconds: float) -> None:
         if not entered:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from entanglement.training import FusedAdamW
 from nasprobe.picking.augmenting import Augmentation
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, as_floats
@@ -65,22 +66,22 @@ def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
     timer, count = Timer(cycle.seconds), len(data.y)
     size = min(BATCH[data.X.device.type], max(count // (2 * MIN_EPOCH), MIN_BATCH), count)
     epoch = max(count // size, MIN_EPOCH)
-    optimiser, check = _optimiser(model.train()), epoch
+    optimisers, check = _optimisers(model.train()), epoch
     norms = [each for each in model.modules() if isinstance(each, BATCH_NORMS)]
     statistics = [b for norm in norms for b in norm.buffers() if b.is_floating_point()]
     average = Average([*_trained(model), *statistics] if data.X.ndim == 2 else ())
     for step, rows in enumerate(_batches(count, size, data.X.device), 1):
         done = max(timer.spent / timer.seconds, step / (cycle.epochs * epoch))
-        for group in optimiser.param_groups:
-            group["lr"] = RATE * np.interp(done, (0, WARM_UP, 1), (0.05, 1, 0.005))
+        rate = RATE * float(np.interp(done, (0, WARM_UP, 1), (0.05, 1, 0.005)))
         for norm in norms if step <= FORGETTING / MOMENTUM else ():
             norm.momentum = min(FORGETTING / step, 1)
         y = data.y[rows]
         X = cycle.augmentation.apply(data.X.index_select(0, rows).float(), y)
         logits = model(as_floats(X))
-        optimiser.zero_grad()
+        model.zero_grad()
         functional.cross_entropy(logits, y, label_smoothing=SMOOTHING).backward()
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.step([weight.grad for weight in optimiser.weights], rate)
         average.update(step)
         if done >= 1 or step >= check:
             average.swap()
@@ -90,11 +91,6 @@ def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
             average.swap()
             model.train()
             check = max(step + epoch, int(step * CHECK_GROWTH))
-
-
-def warm_up() -> None:
-    """The first optimiser imports for seconds. Each forked worker would, in a candidate's time."""
-    torch.optim.AdamW([torch.zeros(1)])
 
 
 def channels_last(network: nn.Module) -> None:
@@ -117,13 +113,10 @@ def _trained(model: nn.Module) -> list[Tensor]:
     return [weight for weight in model.parameters() if weight.requires_grad]
 
 
-def _optimiser(model: nn.Module) -> torch.optim.Optimizer:
-    weights = _trained(model)
-    groups = [
-        {"params": [each for each in weights if each.ndim > 1], "weight_decay": WEIGHT_DECAY},
-        {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+def _optimisers(model: nn.Module) -> tuple[FusedAdamW, FusedAdamW]:
+    matrices = [weight for weight in _trained(model) if weight.ndim > 1]
+    vectors = [weight for weight in _trained(model) if weight.ndim <= 1]
+    return FusedAdamW(matrices, WEIGHT_DECAY), FusedAdamW(vectors)
 
 
 def _batches(count: int, size: int, device: torch.device) -> Iterator[Tensor]:

@@ -1,11 +1,14 @@
 import csv
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from entanglement import InputError
 from entanglement.common.console import format_table
-from entanglement.common.files import atomic_path, to_json, write_csv
+from entanglement.common.files import atomic_path, to_json, write_csv, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
@@ -20,6 +23,34 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_half()
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_next_write_removes_what_a_killed_one_left_but_not_a_live_ones(tmp_path):
+    code = (
+        "import pathlib, sys; from entanglement.common.files import atomic_path\n"
+        "with atomic_path(pathlib.Path(sys.argv[1])) as scratch:\n"
+        "    scratch.write_text('half'); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "a.csv"], **pipes) as writer:
+        writer.stdout.readline()
+        write_text(tmp_path / "b.csv", "whole")
+        assert [file.read_text() for file in tmp_path.glob("*/a.csv")] == ["half"]
+        writer.kill()
+    write_text(tmp_path / "b.csv", "whole")
+    assert list(tmp_path.iterdir()) == [tmp_path / "b.csv"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_one_message_that_names_the_file(tmp_path):
+    def write():
+        with atomic_path(tmp_path / "out.csv") as scratch:
+            scratch.symlink_to("/dev/full")
+            scratch.write_text("rows")
+
+    with pytest.raises(InputError, match=r"out\.csv: No space left"):
+        write()
+    assert not list(tmp_path.iterdir())
 
 
 def test_json_is_strict():

@@ -8,7 +8,7 @@ from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 
 from entanglement.common.compute import cudnn_settings
-from entanglement.training import Recipe, accuracies, train_classifier, train_stack
+from entanglement.training import FusedAdamW, Recipe, accuracies, train_classifier, train_stack
 from entanglement.training.networks import PerceptronStack, StackedConvolution
 
 SHAPES = [(5,), (9, 7, 3)]
@@ -124,3 +124,15 @@ def test_settings_that_overlap_as_in_threads_give_the_callers_back():
     assert torch.backends.cudnn.deterministic
     second.__exit__(None, None, None)
     assert not torch.backends.cudnn.deterministic
+
+
+def test_the_optimiser_equals_torchs_adamw_and_skips_unused_weights():
+    X, _ = noise((5,), count=4)
+    ours, theirs = ([X.clone().requires_grad_(), X.clone().requires_grad_()] for _ in range(2))
+    fused = FusedAdamW(ours, decay=0.05)
+    plain = torch.optim.AdamW(theirs, lr=0.1, betas=(0.9, 0.99), weight_decay=0.05)
+    for _ in range(5):
+        theirs[0].grad = theirs[0].detach().sin()
+        plain.step()
+        fused.step([ours[0].detach().sin(), None], 0.1)
+    torch.testing.assert_close(ours, theirs)

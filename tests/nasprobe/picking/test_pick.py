@@ -2,6 +2,9 @@ import json
 import random
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,7 @@ import torch
 from scipy.stats import binomtest, spearmanr
 from torch import nn
 
-from entanglement.common import workers
+from entanglement.common import scratch, workers
 from nasprobe import InputError, Space, pick
 from nasprobe.picking import clock, race
 
@@ -133,6 +136,41 @@ def test_a_users_own_space_on_two_processes(tmp_path):
         choice.predict(X / 255)
     assert "weights.pt" in choice.warnings[-1]
     assert torch.load(tmp_path / "weights.pt").keys() == choice.model.state_dict().keys()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("file", "jobs", "message"),
+    [("0.part", 2, "candidates' weights: No space .* TMPDIR"), ("model.pt2", 1, "out: No space")],
+)
+def test_a_full_disk_is_one_message(rings, tmp_path, monkeypatch, file, jobs, message):
+    def filled(**options):
+        folder = make(**options)
+        Path(folder, file).symlink_to("/dev/full")
+        return folder
+
+    make = tempfile.mkdtemp
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(
+        scratch, "tempfile", SimpleNamespace(**vars(tempfile) | {"mkdtemp": filled})
+    )
+    with pytest.raises(InputError, match=message):
+        pick(rings, minutes=0.2, jobs=jobs, out=tmp_path / "out")
+    assert not list(tmp_path.rglob(".nasprobe*"))
+
+
+def test_a_run_on_the_cpu_never_starts_the_gpu(rings, tmp_path, monkeypatch):
+    def start(*_, **__):
+        pytest.fail("CUDA was started")
+
+    torch.export.export(nn.ReLU(), (torch.zeros(1),), strict=False)  # its imports look at the GPU
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", start)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", start)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", start)
+    choice = pick(rings, minutes=0.2, space="mlp", jobs=1, out=tmp_path)
+    assert (choice.warnings, (tmp_path / "model.pt2").exists()) == ((), True)
 
 
 def test_candidates_that_cannot_be_forked_train_in_turn(rings, monkeypatch):
