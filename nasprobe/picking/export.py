@@ -5,6 +5,7 @@ import io
 import itertools
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 
 from entanglement.common.errors import InputError, import_extra
 from entanglement.common.paths import check_apart, entries, user_path
+from entanglement.common.randomness import own_random_state
 from entanglement.common.scratch import scratch_folder, writing
 
 PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES = (
@@ -29,8 +31,6 @@ def checked_folder(
     """Refuse, before any work is done, what could not be written."""
     if onnx and out is None:
         raise InputError("The ONNX file needs a folder. Give --out too.")
-    for module in ("onnxscript", "onnxruntime") if onnx else ():
-        import_extra(module, "onnx")
     if out is None:
         return None
     folder = user_path(out)
@@ -41,7 +41,28 @@ def checked_folder(
         raise InputError(f"Can't write to {folder}: the folder {nearest} is read-only.")
     for name in FILES:
         check_apart(folder / name, inputs)
+    if onnx:
+        _check_onnx_exporter()
     return folder
+
+
+def _check_onnx_exporter() -> None:
+    """Torch and onnxscript are released apart, and not every pair of them works."""
+    versions = {"torch": torch.__version__}
+    with _quiet():
+        for name in ("onnxscript", "onnxruntime"):
+            versions[name] = import_extra(name, "onnx").__version__
+    with own_random_state(), _quiet():
+        layers = nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.ReLU(), nn.Flatten(), nn.Linear(8, 2)
+        model, samples = nn.Sequential(*layers).float().eval(), torch.rand(3, 1, 2, 2).float()
+        try:
+            _check(_run_onnx(_as_onnx(_as_program(model, samples)), samples), model(samples))
+        except Exception as error:  # the exporters share no narrower one
+            installed = ", ".join(f"{name} {version}" for name, version in versions.items())
+            raise InputError(
+                f"The ONNX exporter does not work with {installed} ({_first_line(error)}). "
+                "Upgrade them, or leave out --onnx."
+            ) from error
 
 
 @contextlib.contextmanager
@@ -70,21 +91,18 @@ def export(model: nn.Module, samples: Tensor, folder: Path, onnx: bool) -> list[
     name = PROGRAM
     try:
         with _quiet():
-            # The example is stored in the file, so it is none of the user's samples.
-            example = samples.new_zeros(2, *samples.shape[1:])
-            shapes = ({0: torch.export.Dim.AUTO},)
-            program = torch.export.export(model, (example,), dynamic_shapes=shapes, strict=False)
+            program = _as_program(model, samples)
             _check(program.module()(samples), expected)
             write_with(torch.export.save, program, folder / PROGRAM)
             if onnx:
                 name = ONNX
-                _check(_through_onnx(program, samples, folder / ONNX), expected)
+                _check(_run_onnx(graph := _as_onnx(program), samples), expected)
+                (folder / ONNX).write_bytes(graph)
     except OSError:
         raise
     except Exception as error:  # a user's network may hold anything, and its training must be kept
-        (folder / name).unlink(missing_ok=True)
         write_with(torch.save, model.state_dict(), folder / WEIGHTS)
-        cause = str(error).strip().partition("\n")[0]
+        cause = _first_line(error)
         return [f"Can't write {name} for this network ({cause}). Its state dict is in {WEIGHTS}."]
     return []
 
@@ -96,11 +114,46 @@ def write_with(save: Callable[[Any, io.BytesIO], None], value: object, file: Pat
     return file
 
 
-def _through_onnx(program: torch.export.ExportedProgram, samples: Tensor, file: Path) -> Tensor:
-    names = {"input_names": ["samples"], "output_names": ["logits"]}
-    torch.onnx.export(program, f=file, dynamo=True, external_data=False, **names)  # type: ignore[arg-type]
-    session = import_extra("onnxruntime", "onnx").InferenceSession(file)
+def _as_program(model: nn.Module, samples: Tensor) -> torch.export.ExportedProgram:
+    # The example is stored in the file, so it is none of the user's samples.
+    example = samples.new_zeros(2, *samples.shape[1:])
+    shapes = ({0: torch.export.Dim.AUTO},)
+    return torch.export.export(model, (example,), dynamic_shapes=shapes, strict=False)
+
+
+def _as_onnx(program: torch.export.ExportedProgram) -> bytes:
+    if torch.__version__ < "2.7":  # its exporter fails on these, with a batch of any size
+        norm = torch.ops.aten._native_batch_norm_legit_no_training.default
+        spelt_out = {norm: _trained_batch_norm, torch.ops.aten.baddbmm.default: _added_products}
+        program = program.run_decompositions(spelt_out)
+    names: dict[str, Any] = {"input_names": ["samples"], "output_names": ["logits"]}
+    exported: Any = torch.onnx.export(program, dynamo=True, **names)
+    return exported.model_proto.SerializeToString()
+
+
+def _trained_batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, _: float, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = -1, *[1] * (x.ndim - 2)
+    scale = (variance + epsilon).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    return x * scale.view(shape) + shift.view(shape), x.new_zeros(0), x.new_zeros(0)
+
+
+def _added_products(
+    base: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    return float(beta) * base + float(alpha) * torch.bmm(left, right)
+
+
+def _run_onnx(graph: bytes, samples: Tensor) -> Tensor:
+    runtime = import_extra("onnxruntime", "onnx")
+    session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     return torch.from_numpy(session.run(None, {"samples": samples.numpy()})[0])
+
+
+def _first_line(error: Exception) -> str:
+    return re.sub(r"\x1b\[\d+m", "", str(error)).strip().partition("\n")[0]
 
 
 def _check(logits: Tensor, expected: Tensor) -> None:

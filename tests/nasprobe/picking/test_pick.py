@@ -159,6 +159,15 @@ def test_a_full_disk_is_one_message(rings, tmp_path, monkeypatch, file, jobs, me
     assert not list(tmp_path.rglob(".nasprobe*"))
 
 
+def test_an_onnx_exporter_that_does_not_work_is_found_before_any_work(tmp_path, monkeypatch):
+    def export(*_, **__):
+        raise RuntimeError("Failed to convert")
+
+    monkeypatch.setattr(torch.onnx, "export", export)
+    with pytest.raises(InputError, match=r"does not work with torch .*Failed to convert"):
+        pick("data that is never read", out=tmp_path, onnx=True)
+
+
 def test_a_run_on_the_cpu_never_starts_the_gpu(rings, tmp_path, monkeypatch):
     def start(*_, **__):
         pytest.fail("CUDA was started")
