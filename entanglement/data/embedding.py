@@ -13,22 +13,28 @@ import numpy as np
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError
 from entanglement.data.dataset import Dataset
+from entanglement.data.encoding import Encoding
 from entanglement.data.folders import read_image
 from entanglement.data.locations import cache_dir
 from entanglement.data.pretrained import Pretrained
 
 BATCH = 32
 # Raise it when the same model would embed the same sample differently.
-FORMAT = 1
+FORMAT = 2
 
 
-def embedded(data: Dataset, name: str, size: int | None, device: Any) -> Dataset:
+def embedded(
+    data: Dataset, name: str, size: int | None, device: Any, like: Encoding | None = None
+) -> Dataset:
+    """With ``like``, the model must still be the one that embedded those samples."""
     if data.encoding.model:
         raise InputError(f"{data.name} is already embedded by {data.encoding.model}. Load it anew.")
     if not data.is_images and data.texts is None:
         raise InputError(f"{data.name} has no images or free text to embed. Leave out --embed.")
-    model = Pretrained(name, device)
-    encoding = replace(data.encoding, model=name, image_size=size)
+    is_bare = like is not None and like.model_version is None
+    model = Pretrained(name, device, like.model_version if like else None, is_bare)
+    version = None if is_bare else model.version
+    encoding = replace(data.encoding, model=name, model_version=version, image_size=size)
     if data.texts is None:
         X = _of_images(data, model, size)
         return replace(data, X=X, embedded_pictures=data.X, encoding=encoding)
@@ -80,8 +86,8 @@ def _cached(
 ) -> np.ndarray:
     """One vector for each key. Every batch is saved as it ends, so a stopped run goes on."""
     path = cache_dir() / "embeddings" / f"{model.fingerprint}-{FORMAT}.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
 
@@ -99,8 +105,10 @@ def _cached(
                         cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", vectors)
                     bar.update(len(rows))
             return np.stack([np.frombuffer(found[0], "<f4") for found in map(find, keys) if found])
-    except sqlite3.Error as error:
-        raise InputError(f"Can't use the cache {path} ({error}). Delete it.") from error
+    except (sqlite3.Error, OSError) as error:
+        raise InputError(
+            f"Can't use the cache {path} ({error}). Make room for it, or delete it."
+        ) from error
 
 
 def _digest(kind: bytes, content: bytes) -> bytes:

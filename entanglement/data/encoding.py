@@ -49,6 +49,7 @@ class Encoding:
         label: The name of the label's column.
         image_size: The side that images were resized to.
         model: The model that embedded the images or the text.
+        model_version: Its commit, or a digest of its folder.
         shape: One sample's shape in the end.
     """
 
@@ -56,6 +57,7 @@ class Encoding:
     label: str | None = None
     image_size: int | None = None
     model: str | None = None
+    model_version: str | None = None
     shape: tuple[int, ...] = ()
 
     @classmethod

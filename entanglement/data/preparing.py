@@ -28,7 +28,7 @@ def prepared(
     if embeds:
         from entanglement.data.embedding import embedded
 
-        data = embedded(data, str(request.embed), request.size, device)
+        data = embedded(data, str(request.embed), request.size, device, request.like)
     if request.like and request.like.shape:
         data = _in_shape(data, request.like.shape)
     if data.encoding.shape != data.X.shape[1:]:
