@@ -1,12 +1,14 @@
 """How likely each label is to be wrong, and which class is likelier."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from entanglement.auditing.components import LEADING
-from entanglement.auditing.noise import true_classes
+from entanglement.auditing.noise import Beliefs, Shortlist, true_classes
 from entanglement.auditing.votes import (
     LeaveOneOutRidge,
     as_logits,
@@ -64,8 +66,8 @@ def doubt_labels(
     is_narrow = not dataset.is_images and dataset.X.shape[1] <= FOREST_COLUMNS
     with progress_bar("Judging the labels", bar_format="{desc}..."):
         fixed_votes = [forest_votes(dataset.scaled(rows), y, seed, jobs)] if is_narrow else []
-        others, is_informed = _other_classes(points[rows], y, fixed_votes, seed)
-    doubt[rows], rival[rows] = others.sum(axis=1), codes[others.argmax(axis=1)]
+        doubt[rows], likeliest, is_informed = _judged(points[rows], y, fixed_votes, seed)
+    rival[rows] = codes[likeliest]
     if not is_informed:
         warnings.append(
             "The labels are at chance: the samples say nothing about them, so a wrong label can't "
@@ -86,10 +88,10 @@ def _witnesses(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.where(is_accident, firsts[kind], np.arange(len(y)))
 
 
-def _other_classes(
+def _judged(
     points: np.ndarray, y: np.ndarray, fixed_votes: list[np.ndarray], seed: int
-) -> tuple[np.ndarray, bool]:
-    """The probability of each class but the given one, and whether the votes say anything."""
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each label's doubt and its likeliest rival, and whether the votes say anything."""
     # Halfway to equal classes: a rare class is heard, and one wrong label in it is not too loud.
     weights = np.bincount(y)[y] ** -0.5
     weights /= weights.mean()
@@ -99,13 +101,23 @@ def _other_classes(
         LeaveOneOutRidge(linear_features(points), weights, LINEAR_PENALTY),
     ]
 
-    def votes(targets: np.ndarray) -> np.ndarray:
-        return as_logits([*(voter.predict(targets) for voter in voters), *fixed_votes])
+    def shares(trust: np.ndarray) -> list[np.ndarray]:
+        targets = csr_array((trust, (np.arange(len(y)), y)))
+        return [*(voter.predict(targets) for voter in voters), *fixed_votes]
 
-    given = np.eye(y.max() + 1)[y]
-    beliefs, evidence = true_classes(votes(given), y)
+    def believed(by_class: list[np.ndarray]) -> Beliefs:
+        return true_classes(as_logits(list(map(shortlist.taken_from, by_class))), y, shortlist)
+
+    first = shares(np.ones(len(y)))
+    shortlist = Shortlist.of(functools.reduce(np.add, first), y, seed)
+    beliefs, evidence = believed(first)
+    del first
+    is_given = shortlist.classes == y[:, None]
     if evidence > LEAST_EVIDENCE:
         # Once more, with each vote worth as much as its label is believed. That is better where
         # classes are apart and worse where they overlap, so the two rounds count equally.
-        beliefs = (beliefs + true_classes(votes(given * beliefs), y).probabilities) / 2
-    return beliefs * (1 - given), evidence > LEAST_EVIDENCE
+        beliefs = (beliefs + believed(shares((beliefs * is_given).sum(axis=1))).probabilities) / 2
+    others = beliefs * ~is_given
+    likeliest = (others / shortlist.counts.clip(1)).argmax(axis=1)
+    rivals = shortlist.classes[np.arange(len(y)), likeliest]
+    return others.sum(axis=1), rivals, evidence > LEAST_EVIDENCE

@@ -2,14 +2,18 @@
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from sklearn.ensemble import ExtraTreesClassifier
+from scipy.sparse import csr_array
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.metrics.pairwise import rbf_kernel
+
+from entanglement.auditing.noise import MOST_CLASSES
 
 LANDMARKS = 1500
 KERNEL_VALUES = 150_000_000
 JITTER = 1e-3
 TREES = 100
 TREE_ROWS = 5000
+CODE_LENGTH = 32
 SHARE_SCALE, SOFTNESS, LEAST_SHARE = 5, 0.03, 0.01
 
 
@@ -26,10 +30,12 @@ class LeaveOneOutRidge:
         self._factor = _whitened(features, features.T @ features, penalty)
         self._leverage = np.einsum("ij,ij->i", self._factor, self._factor)[:, None]
 
-    def predict(self, targets: np.ndarray) -> np.ndarray:
-        weighted = self._root * targets.astype(self._root.dtype)
-        fitted = self._factor @ (self._factor.T @ weighted) / self._root
-        return (fitted - self._leverage * targets) / (1 - self._leverage)
+    def predict(self, targets: np.ndarray | csr_array) -> np.ndarray:
+        weighted = csr_array(targets).astype(self._root.dtype).multiply(self._root).tocoo()
+        fitted = self._factor @ (weighted.T @ self._factor).T
+        fitted[weighted.row, weighted.col] -= self._leverage[weighted.row, 0] * weighted.data
+        fitted /= self._root * (1 - self._leverage)
+        return fitted
 
 
 def kernel_features(points: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
@@ -47,17 +53,24 @@ def linear_features(points: np.ndarray) -> np.ndarray:
 
 def forest_votes(X: np.ndarray, y: np.ndarray, seed: int, jobs: int) -> np.ndarray:
     """Out-of-bag class shares. Trees ignore irrelevant columns, which blur every distance."""
-    forest = ExtraTreesClassifier(
-        TREES,
-        min_samples_leaf=2,
-        max_features=0.5,
-        bootstrap=True,
-        max_samples=min(len(X), TREE_ROWS),
-        oob_score=True,
-        random_state=seed,
-        n_jobs=jobs,
-    )
-    return forest.fit(X, y).oob_decision_function_
+    settings = {"min_samples_leaf": 2, "max_features": 0.5, "random_state": seed, "n_jobs": jobs}
+    settings |= {"bootstrap": True, "max_samples": min(len(X), TREE_ROWS)}
+    classes = y.max() + 1
+    if classes <= MOST_CLASSES:
+        forest = ExtraTreesClassifier(TREES, oob_score=True, **settings)
+        return forest.fit(X, y).oob_decision_function_
+    # Each node would hold a share for every class. Short random codes give much the same splits.
+    codes = np.random.default_rng(seed).standard_normal((classes, CODE_LENGTH))
+    forest = ExtraTreesRegressor(TREES, **settings).fit(X, codes[y])
+    shares, voters = np.zeros((len(X), classes), np.float32), np.zeros((len(X), 1), np.float32)
+    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        leaves, left_out = tree.apply(X), np.setdiff1d(np.arange(len(X)), drawn)
+        portions = 1 / np.bincount(leaves[drawn])[leaves[drawn]]
+        votes = csr_array((portions, (leaves[drawn], y[drawn])))[leaves[left_out]].tocoo()
+        shares[left_out[votes.row], votes.col] += votes.data
+        voters[left_out] += 1
+    shares /= voters.clip(1)
+    return shares
 
 
 def as_logits(shares: list[np.ndarray]) -> np.ndarray:

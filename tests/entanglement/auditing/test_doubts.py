@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -6,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from entanglement import audit
-from entanglement.auditing.noise import NoiseModel, true_classes
+from entanglement.auditing.noise import NoiseModel, Shortlist, true_classes
 from entanglement.auditing.votes import LeaveOneOutRidge, kernel_features
 
 
@@ -38,6 +40,41 @@ def test_the_noise_models_gradient_is_that_of_its_loss():
     at = generator.normal(size=2 + 3 + 1 + 9) / 3
     expected = approx_fprime(at, lambda parameters: model.loss(parameters)[0])
     np.testing.assert_allclose(model.loss(at)[1], expected, atol=1e-4)
+
+
+def test_a_shortlist_keeps_the_gradient_and_the_loss_of_silent_votes():
+    generator = np.random.default_rng(0)
+    y = np.repeat(np.arange(70), generator.integers(1, 4, 70))
+    shortlist = Shortlist.of(generator.random((len(y), 70)), y, seed=0)
+    model = NoiseModel(generator.normal(size=(2, *shortlist.classes.shape)), y, shortlist)
+    at = generator.normal(size=len(model.curvatures())) / 3
+    expected = approx_fprime(at, lambda parameters: model.loss(parameters)[0])
+    np.testing.assert_allclose(model.loss(at)[1], expected, atol=1e-3)
+    whole = NoiseModel(np.zeros((2, len(y), 70)), y)
+    silent = [one.loss(np.zeros(len(one.curvatures())))[0] for one in (model, whole)]
+    assert silent[0] == pytest.approx(silent[1], rel=1e-3)
+
+
+def test_many_classes_are_judged_in_little_memory():
+    generator = np.random.default_rng(0)
+    true = np.repeat(np.arange(400), 8)
+    X = generator.normal(size=(400, 16))[true] + generator.normal(0, 0.4, (len(true), 16))
+    y = true.copy()
+    y[::40] = (y[::40] + generator.integers(1, 400, 80)) % 400
+    tracemalloc.start()
+    try:
+        samples = audit(X, y, jobs=1).samples
+        assert tracemalloc.get_traced_memory()[1] < 100_000_000
+    finally:
+        tracemalloc.stop()
+    assert (samples.doubtful != (y != true)).sum() <= 8
+    assert (samples.suggested != true).sum() <= 8
+
+
+def test_many_classes_of_unequal_size_at_chance_are_called_so():
+    y = np.repeat(np.arange(80), 5 + 300 // np.arange(1, 81))
+    result = audit(np.random.default_rng(0).normal(size=(len(y), 5)), y)
+    assert (result.n_doubtful, "at chance" in result.warnings[-1]) == (0, True)
 
 
 def test_doubt_is_the_posterior_where_that_is_known():
