@@ -6,6 +6,7 @@ keyword, a column in the results, and a front.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,16 +27,18 @@ Rule = Callable[[str], Any]
 
 
 def _amount(limit: Limit, units: Mapping[str, int]) -> float:
-    """A number times its unit; 0 for anything else."""
+    """A number times its unit; 0 for anything else, and past the range of floats."""
     text = str(limit).strip().casefold().replace("_", "")
     match = re.fullmatch(rf"({NUMBER})\s*({'|'.join(units)})", text)
-    return float(match[1].replace(",", "")) * units[match[2]] if match else 0
+    amount = float(match[1].replace(",", "")) * units[match[2]] if match else 0
+    return amount if amount < math.inf else 0
 
 
 def parse_count(name: str, limit: Limit) -> int:
     if (count := round(_amount(limit, MULTIPLES))) < 1:
         raise InputError(
-            f"{name} must be a count of at least 1, such as 500000, 500k or 0.5M, not {limit!r}."
+            f"{name} must be a finite count of at least 1, such as 500000, 500k or 0.5M, "
+            f"not {limit!r}."
         )
     return count
 
@@ -43,7 +46,7 @@ def parse_count(name: str, limit: Limit) -> int:
 def parse_milliseconds(name: str, limit: Limit) -> float:
     if not (microseconds := _amount(limit, MICROSECONDS)):
         raise InputError(
-            f"{name} must be a time above zero, such as 5ms, 800us or 0.1s, not {limit!r}. "
+            f"{name} must be a finite time above zero, such as 5ms, 800us or 0.1s, not {limit!r}. "
             "A plain number is in milliseconds."
         )
     return microseconds / 1000

@@ -9,7 +9,9 @@ def test_limits_read_as_people_type_them(text):
     assert Limits.parse(max_params=text)["params"] == 500_000
 
 
-@pytest.mark.parametrize("text", ["0,5M", "1,500M", "half", "-1", "0", "", "inf", 0.4])
+@pytest.mark.parametrize(
+    "text", ["0,5M", "1,500M", "half", "-1", "0", "", "inf", 0.4, "1e400", "9" * 305 + "G", 10**400]
+)
 def test_unclear_limits_are_refused(text):
     with pytest.raises(InputError, match=r"such as 500000, 500k or 0\.5M"):
         Limits.parse(max_params=text)
@@ -20,7 +22,9 @@ def test_times_read_as_people_type_them(text):
     assert Limits.parse(max_latency=text)["latency"] == pytest.approx(5)
 
 
-@pytest.mark.parametrize("text", ["5m", "0,5ms", "1,500\xb5s", "fast", 0, -1, True, float("nan")])
+@pytest.mark.parametrize(
+    "text", ["5m", "0,5ms", "1,500\xb5s", "fast", 0, -1, True, float("nan"), "9" * 400]
+)
 def test_unclear_times_are_refused(text):
     with pytest.raises(InputError, match="such as 5ms"):
         Limits.parse(max_latency=text)

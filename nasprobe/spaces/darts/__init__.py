@@ -41,7 +41,9 @@ class Darts(PlannedSpace):
         return super()._join(labels | {"genotype": genotype.to_text(_cells(labels))})
 
     def _split(self, arch: Any) -> Labels:
-        labels = super()._split(genotype.printed(arch))
+        text = genotype.printed(arch)
+        genotype.read(text.partition("-")[0])  # its message says how a genotype is written
+        labels = super()._split(text)
         for cell, edges in zip(CELLS, genotype.read(labels.pop("genotype")), strict=True):
             for edge, (operation, source) in zip(EDGES, edges, strict=True):
                 labels |= {f"{cell}_{edge}_op": operation, f"{cell}_{edge}_from": str(source)}

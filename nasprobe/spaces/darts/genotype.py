@@ -51,7 +51,7 @@ def printed(arch: Any) -> str:
     for cell in CELLS:
         _check_output(cell, fields.get(f"{cell}_concat", "range(2, 6)").partition("-c")[0])
     edge = r"['\"](\w+)['\"]\s*,\s*(\d+)"
-    cells = [[(op, int(n)) for op, n in re.findall(edge, fields.get(cell, ""))] for cell in CELLS]
+    cells = [re.findall(edge, fields.get(cell, "")) for cell in CELLS]
     return to_text(cells) + (size[0] if size else "")
 
 
@@ -87,7 +87,7 @@ def _spelled_out(letters: re.Match) -> str:
 
 
 def _check_output(cell: str, text: str) -> None:
-    nodes = sorted(map(int, re.findall(r"\d+", text)))
+    nodes = sorted(map(int, re.findall(r"\d{1,9}", text)))
     if nodes != ([NODES.start, NODES.stop] if "range" in text else list(NODES)):
         raise InputError(
             f"A cell's output joins nodes 2 to 5, so {cell}_concat must be [2, 3, 4, 5], "

@@ -92,3 +92,9 @@ def test_the_order_of_a_nodes_edges_does_not_matter():
 def test_a_wrong_genotype_is_explained(arch, message):
     with pytest.raises(InputError, match=message):
         get_space("darts").parse(arch)
+
+
+@pytest.mark.parametrize("text", ["", " ", "-", "-c32-l8", -1, "normal=[('skip', " + "9" * 5000])
+def test_text_without_cells_is_no_darts_genotype(text):
+    with pytest.raises(InputError, match=r"genotype|edge"):
+        get_space("darts").parse(text)
