@@ -39,6 +39,7 @@ from nasprobe.running.streams import measured
 from nasprobe.running.sweep import Job
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import checked_plot, rank_space
+from nasprobe.searching.whole_data import WholeData
 from nasprobe.spaces import get_space
 from nasprobe.spaces.building import task_for
 from nasprobe.spaces.space import Space
@@ -175,6 +176,8 @@ class Scorer:
             )
         fitted = None if calibration is None else load_calibration(calibration, found_method)
         job = Job(found_space, found_method, protocol, fitted)
+        source = dataset if example is None else example
+        self.whole_data: WholeData = WholeData(source, reading, store)
         self._start(job, store, scheduler)
         for text in calibration_warnings(self):
             warnings.warn(text, NetworkWarning, stacklevel=2)

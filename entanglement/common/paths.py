@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from entanglement.common.errors import InputError
 from entanglement.common.names import canonical_name
@@ -21,6 +21,12 @@ def user_path(path: str | os.PathLike) -> Path:
 def printable(path: str | os.PathLike) -> str:
     """A path as text that can be shown and saved, even if its bytes are not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """An absolute path for SQLite, which takes the server of a UNC path only as a part of it."""
+    address = path.as_uri().removeprefix("file://")
+    return f"file://{address}" if address.startswith("/") else f"file:////{address}"
 
 
 def entries(folder: Path) -> list[Path]:

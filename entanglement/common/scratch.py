@@ -1,6 +1,7 @@
-"""Scratch folders that outlast neither a kill nor a full disk."""
+"""Scratch folders and claims that a kill does not leave behind, and the error of a full disk."""
 
 import errno
+import os
 import shutil
 import sys
 import tempfile
@@ -52,8 +53,33 @@ def writing(place: object, remedy: str = "Free some space, or write elsewhere.")
         raise InputError(f"Can't write {place}: {cause.strerror}. {remedy}") from error
 
 
+@contextmanager
+def claim(file: Path) -> Iterator[bool]:
+    """Whether this block alone holds ``file``, among all processes. A kill frees it."""
+    with file.open("ab") as lock:
+        try:
+            _hold(lock.fileno())
+            is_ours = os.path.samestat(os.fstat(lock.fileno()), file.stat())
+        except (BlockingIOError, PermissionError, FileNotFoundError):  # held, or just given up
+            is_ours = False
+        except OSError:  # a file system without locks
+            is_ours = True
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                if sys.platform == "win32":  # where an open file can't be removed
+                    lock.close()
+                with suppress(OSError):
+                    file.unlink()
+
+
 def _hold(descriptor: int) -> None:
-    if sys.platform != "win32":  # there, to have a file open is to hold it
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
         import fcntl
 
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

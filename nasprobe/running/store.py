@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from entanglement.common.errors import InputError
-from entanglement.common.paths import user_path
+from entanglement.common.paths import sqlite_uri, user_path
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"nasp")
@@ -71,10 +71,10 @@ class Store:
             warnings.warn(self.warnings[-1], StoreWarning, stacklevel=2)
         return {arch: row for arch, row in found.items() if row}
 
-    def save(self, summaries: Mapping[str, Mapping[str, Any]]) -> None:
-        """Add these in one transaction. What another process stored first stays, unless damaged."""
+    def save(self, summaries: Mapping[str, Mapping[str, Any]], replace: bool = False) -> None:
+        """Add these in one transaction. Unless to ``replace``, a sound row that is there stays."""
         rows = [(self.key, arch, json.dumps(summary)) for arch, summary in summaries.items()]
-        mended = self._damaged.intersection(summaries)
+        mended = set(summaries) if replace else self._damaged.intersection(summaries)
         with _connect(self.path) as database:
             database.execute("BEGIN IMMEDIATE")
             database.execute(
@@ -142,7 +142,7 @@ def _name_damaged(path: Path, archs: list[str]) -> str:
 
 @contextmanager
 def _connect(path: Path, how: str = "mode=rw") -> Iterator[sqlite3.Connection]:
-    address = f"{path.absolute().as_uri()}?{how}"
+    address = f"{sqlite_uri(path.absolute())}?{how}"
     try:
         with closing(sqlite3.connect(address, LOCK_SECONDS, uri=True)) as database, database:
             database.text_factory = lambda text: text.decode(errors="replace")

@@ -27,13 +27,15 @@ class Forecast:
         self.space = space
         self.results: list[Result] = []
         self._readings: list[dict[str, float]] = []
-        self._choices: list[list[float]] = []
+        self._places: list[list[int]] = []
+        self._scales = {name: Scale(values) for name, values in space.options.items()}
 
     def add(self, result: Result) -> None:
         self.results.append(result)
         self._readings.append(readings_of(result))
         network = self.space.simplify(result.arch) or result.arch
-        self._choices.append(encoded(self.space.choices(network), self.space.options))
+        chosen = self.space.choices(network)
+        self._places.append([scale.place(chosen[name]) for name, scale in self._scales.items()])
 
     def promise(self, accuracies: Mapping[str, float]) -> np.ndarray:
         """For each of the ``results``, an optimistic guess at the rank of its accuracy."""
@@ -57,23 +59,44 @@ class Forecast:
         names = list(self._readings[0])
         table = np.array([[row.get(name, 0) for name in names] for row in self._readings], float)
         readings = _standard(rankdata(np.nan_to_num(table), axis=0))
-        gaps = [_gaps(each, known) for each in (np.array(self._choices), readings)]
+        gaps = self._choice_gaps(known), _gaps(readings, known)
         return np.exp(-(CHOICES_SHARE * gaps[0] + (1 - CHOICES_SHARE) * gaps[1]))
 
+    def _choice_gaps(self, known: list[int]) -> np.ndarray:
+        """Distances to the ``known`` networks, as a share of those between any two."""
+        gaps, usual = np.zeros((len(self.results), len(known))), 0.0
+        for scale, places in zip(self._scales.values(), np.array(self._places).T, strict=True):
+            gaps += scale.distances(places[:, None], places[known])
+            usual += scale.mean_distance(places)
+        return gaps / (usual or 1)
 
-def encoded(choices: Mapping[str, Any], options: Mapping[str, Sequence[Any]]) -> list[float]:
-    """Coordinates in which the squared distance is 1 for each choice that differs in full.
 
-    Numbers differ by their places in the list, and other values all or nothing.
+class Scale:
+    """A choice's values, of which two differ by at most 1.
+
+    Numbers differ by their places in the sorted list, and other values all or nothing.
     """
-    point: list[float] = []
-    for name, values in options.items():
-        if all(isinstance(value, Real) for value in values):
-            steps = sorted(values)[1:]
-            point += [(choices[name] >= step) / len(steps) ** 0.5 for step in steps]
-        else:
-            point += [(repr(choices[name]) == repr(value)) / 2**0.5 for value in values]
-    return point
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self._is_numeric = all(isinstance(value, Real) for value in values)
+        keys = sorted(values) if self._is_numeric else map(repr, values)
+        self._places = {key: place for place, key in enumerate(keys)}
+        self._span = max(len(values) - 1, 1)
+
+    def place(self, value: Any) -> int:
+        return self._places.get(value if self._is_numeric else repr(value), -1)
+
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.abs(first - second) / self._span if self._is_numeric else first != second
+
+    def mean_distance(self, places: np.ndarray) -> float:
+        """Over all pairs of ``places``."""
+        distinct, counts = np.unique(places, return_counts=True)
+        shares = counts / len(places)
+        if not self._is_numeric:
+            return float(1 - shares @ shares)
+        below = shares.cumsum()[:-1]
+        return float(2 * (below * (1 - below)) @ np.diff(distinct) / self._span)
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

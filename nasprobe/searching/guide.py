@@ -1,6 +1,8 @@
 """Proposing networks to train, and learning from how they did."""
 
+import itertools
 import math
+from collections.abc import Callable
 
 from entanglement.common.errors import InputError
 from nasprobe.result import OK, Result, undefined_score
@@ -47,15 +49,20 @@ class Guide:
         """All that were screened and have a score."""
         return self._forecast.results
 
-    def ask(self) -> str | None:
-        """The most promising network not yet asked for or told of; ``None`` if there is none."""
+    def ask(self, adapt: Callable[[str], str] = str) -> str | None:
+        """The most promising network not yet asked for or told of; ``None`` if there is none.
+
+        ``adapt`` gives the nearest architecture that the caller can take. Those that it leaves
+        as they are come first.
+        """
         self._grow()
         self._reconsider()
         simplify = self.candidates.space.simplify
-        for arch in self._promising:
-            if simplify(arch) in self._used:
+        unchanged = (arch for arch in self._promising if adapt(arch) == arch)
+        for arch in itertools.chain(unchanged, map(adapt, self._promising)):
+            if (network := simplify(arch)) is None or network in self._used:
                 continue
-            self._used.add(simplify(arch))
+            self._used.add(network)
             if self.candidates.meter.confirms(arch, carefully=True):
                 return arch
         return None
@@ -73,14 +80,15 @@ class Guide:
 
     def release(self, arch: str | None) -> None:
         """Give back a proposal that was not trained."""
-        self._used.discard(arch and self.candidates.space.simplify(arch))
+        if arch and arch not in self._accuracies:
+            self._used.discard(self.candidates.space.simplify(arch))
 
-    def best(self) -> str:
+    def best(self, adapt: Callable[[str], str] = str) -> str:
         """The most accurate within the limits or, before any has been told of, the best scored."""
         meter = self.candidates.meter
         pool = sorted(self.pool, key=lambda result: -result.score)
         ordered = [*self._best_trained(), *(result.arch for result in pool)]
-        if best := next(filter(meter.allows, ordered), None):
+        if best := next(filter(meter.allows, map(adapt, ordered)), None):
             return best
         raise meter.unmet("those with a score")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 
 from entanglement.common.console import progress_bar, showing_progress
 from entanglement.common.errors import InputError
@@ -10,6 +11,8 @@ from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import Ranking
 from nasprobe.searching.trainings import Evaluate, Outcome, Trainings
+
+WAIT_SECONDS = 1
 
 
 def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranking:
@@ -36,7 +39,7 @@ def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranki
     warnings = [*trainings.warnings]
     if failed:
         warnings.append(f"{len(failed):,} training(s) failed and were skipped, such as {example}.")
-    if reused := len(outcomes.keys() & trainings.stored.keys()):
+    if reused := len(trainings.reused):
         warnings.append(
             f"{reused:,} training(s) came from the store. If the function has changed what it "
             "measures, rename it or use another store."
@@ -56,24 +59,37 @@ def _train(guide: Guide, trainings: Trainings, budget: int) -> dict[str, Outcome
     They are taken as the guide asks for them, so a resumed search goes the way of an unbroken one.
     """
     meter = guide.candidates.meter
-    waiting = {arch: outcome for arch, outcome in trainings.stored.items() if meter.allows(arch)}
     outcomes: dict[str, Outcome] = {}
+    waiting: list[str] = []
+    elsewhere: list[str] = []  # another search is training them
     with progress_bar("training", budget) as bar:
         while len(outcomes) < budget:
             with showing_progress(False) if outcomes else contextlib.nullcontext():
                 arch = guide.ask()
+            waiting += (
+                new for new in trainings.unseen() if new not in outcomes and meter.allows(new)
+            )
             if arch in waiting:
-                found = {arch: waiting.pop(arch)}
+                due = [waiting.pop(waiting.index(arch))]
             elif waiting:
-                fitting = (each for each in waiting if meter.confirms(each, carefully=True))
-                found, waiting = {each: waiting[each] for each in fitting}, {}
+                fitting = [stored for stored in waiting if meter.confirms(stored, carefully=True)]
+                due, waiting = sorted(fitting, key=trainings.is_known, reverse=True), []
                 guide.release(arch)
             elif arch:
-                found = {arch: trainings.stored.get(arch) or trainings.train(arch)}
+                due = [arch]
+            elif due := [other for other in elsewhere if other not in outcomes]:
+                time.sleep(WAIT_SECONDS)
+                elsewhere = []
             else:
                 break
-            for each, outcome in found.items():
-                guide.tell(each, outcome.accuracy)
-            outcomes |= found
-            bar.update(len(found))
+            for arch in due:
+                if arch in outcomes or (len(outcomes) >= budget and not trainings.is_known(arch)):
+                    continue
+                if outcome := trainings.outcome(arch):
+                    guide.tell(arch, outcome.accuracy)
+                    outcomes[arch] = outcome
+                    bar.update()
+                else:
+                    guide.reserve(arch)
+                    elsewhere.append(arch)
     return outcomes

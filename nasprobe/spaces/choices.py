@@ -3,6 +3,7 @@
 import random
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -13,11 +14,54 @@ Labels = dict[str, str]
 """The text of each choice's value."""
 
 
+MOST_SHOWN = 50
+
+
+class Choice(dict[str, Any]):
+    """One choice's values by their labels. No step of a search walks through them all."""
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self)
+
+    def label_of(self, given: Any) -> str | None:
+        """``given`` is a value, or a label typed in any way, such as ``.50`` for ``0.5``."""
+        given = _plain(given)
+        if (label := _label(given) or "") in self and _equal(self[label], given):
+            return label
+        for matches in (lambda a, b: a is b, _equal):
+            for label, value in self.items():
+                if matches(value, given):
+                    return label
+        typed = _spelling(given if isinstance(given, str) else _label(given) or "")
+        return next((label for label in self if _spelling(label) == typed), None)
+
+    def neighbour(self, label: str, rng: random.Random) -> str:
+        """Of a number the next one up or down, and of anything else any other."""
+        ordered, place = self._ordered, self._places[label]
+        if self._is_numeric:
+            return rng.choice(ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2])
+        other = rng.randrange(len(ordered) - 1)
+        return ordered[other + (other >= place)]
+
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return all(isinstance(value, Real) for value in self.values())
+
+    @cached_property
+    def _ordered(self) -> list[str]:
+        return sorted(self, key=self.__getitem__) if self._is_numeric else self.labels
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {label: place for place, label in enumerate(self._ordered)}
+
+
 class ChoiceSpace(Space):
     """A subclass says how labels are joined into a string, and how it is split again."""
 
     def __init__(self, options: Mapping[str, Iterable[Any]]) -> None:
-        self._values = {name: _labelled(name, values) for name, values in options.items()}
+        self._values = {name: Choice(_labelled(name, values)) for name, values in options.items()}
         self.options = {name: tuple(values.values()) for name, values in self._values.items()}
 
     @abstractmethod
@@ -33,14 +77,14 @@ class ChoiceSpace(Space):
         return {name: self._values[name][label] for name, label in self._labels(arch).items()}
 
     def sample(self, rng: random.Random) -> str:
-        return self._join({name: rng.choice(list(each)) for name, each in self._values.items()})
+        return self._join({name: rng.choice(one.labels) for name, one in self._values.items()})
 
     def mutate(self, arch: str, rng: random.Random) -> str:
-        """Change one choice: a number to the next one up or down, anything else to any other."""
+        """Change one choice."""
         labels = self._labels(arch)
         if free := [name for name, values in self._values.items() if len(values) > 1]:
             name = rng.choice(free)
-            labels[name] = rng.choice(_neighbours(self._values[name], labels[name]))
+            labels[name] = self._values[name].neighbour(labels[name], rng)
         return self._join(labels)
 
     def _labels(self, arch: Any) -> Labels:
@@ -50,9 +94,10 @@ class ChoiceSpace(Space):
         labels = {}
         for name, values in self._values.items():
             is_label = is_text and given[name] in values
-            if (label := given[name] if is_label else _label_among(values, given[name])) is None:
+            if (label := given[name] if is_label else values.label_of(given[name])) is None:
+                shown = ", ".join(values.labels[:MOST_SHOWN]) + ", ..." * (len(values) > MOST_SHOWN)
                 raise InputError(
-                    f"Unknown {name} {given[name]!r} in {arch!r}. Choose from: {', '.join(values)}."
+                    f"Unknown {name} {given[name]!r} in {arch!r}. Choose from: {shown}."
                 )
             labels[name] = label
         return labels
@@ -95,17 +140,6 @@ def _label(value: Any) -> str | None:
     return text if text and all(each.isalnum() or each in "_.+-" for each in text) else None
 
 
-def _label_among(values: Mapping[str, Any], given: Any) -> str | None:
-    """``given`` is a value, or a label typed in any way, such as ``.50`` for ``0.5``."""
-    given = _plain(given)
-    for matches in (lambda a, b: a is b, _equal):
-        for label, value in values.items():
-            if matches(value, given):
-                return label
-    typed = _spelling(given if isinstance(given, str) else _label(given) or "")
-    return next((label for label in values if _spelling(label) == typed), None)
-
-
 def _spelling(text: str) -> str | float:
     try:
         return float(text)
@@ -120,11 +154,3 @@ def _plain(value: Any) -> Any:
 def _equal(first: Any, second: Any) -> bool:
     is_simple = isinstance(first, str | Real | tuple | list | dict)
     return first is second or (is_simple and (first == second) is True)
-
-
-def _neighbours(values: Mapping[str, Any], label: str) -> list[str]:
-    if not all(isinstance(value, Real) for value in values.values()):
-        return [other for other in values if other != label]
-    rising = sorted(values, key=values.__getitem__)
-    place = rising.index(label)
-    return rising[max(place - 1, 0) : place] + rising[place + 1 : place + 2]
