@@ -1,13 +1,13 @@
 """Downloading official files, so that a failure or an interruption leaves nothing behind."""
 
 import tarfile
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError
+from entanglement.common.scratch import scratch_folder
 
 TIMEOUT_SECONDS = 30
 
@@ -39,7 +39,7 @@ def _install(site: str, file: str, md5: str, root: Path, folder: Path) -> None:
         stack.callback(setattr, log, "disabled", log.disabled)
         log.disabled = True  # it would name the scratch folder
         # The scratch folder is on the destination's file system, so each move is atomic.
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".download-", dir=root))
+        scratch = stack.enter_context(scratch_folder(root))
         # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
         bar = stack.enter_context(progress_bar(file, 1, unit="B", unit_scale=True))
         downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)

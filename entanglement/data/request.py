@@ -55,7 +55,7 @@ def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, devi
     if embeds:
         from entanglement.data.embedding import embedded
 
-        data = embedded(data, str(request.embed), request.size, device)
+        data = embedded(data, str(request.embed), request.size, device, request.like)
     if request.like and request.like.shape:
         data = _in_shape(data, request.like.shape)
     names = data.classes if data.target.kind == "classes" else ()

@@ -23,6 +23,15 @@ SUMS = ("add", "sub", "rsub")
 COPIES = ("clone", "_to_copy", "copy")
 # Elementwise, though torch does not tag them so.
 UNTAGGED = ("hardswish", "mish", "log_sigmoid_forward", "_prelu_kernel", "rrelu_with_noise")
+# What a GPU's libraries run in place of an operation of the CPU's.
+CPU_NAMES = {
+    "cudnn_batch_norm": "native_batch_norm",
+    "miopen_batch_norm": "native_batch_norm",
+    "cudnn_grid_sampler": "grid_sampler_2d",
+} | {
+    f"_scaled_dot_product_{kernel}_attention": "_scaled_dot_product_flash_attention_for_cpu"
+    for kernel in ("flash", "efficient", "cudnn")
+}
 QUANTISED = (
     "The model is quantised, so it has no weights that could be drawn again. Give the float model "
     "that it was made from: quantisation changes neither the score nor the multiply-adds."
@@ -44,7 +53,7 @@ def described(op: Any) -> Operation:
     if not hasattr(op, "overloadpacket"):  # one of higher order, as flex_attention is
         return Operation(op.name())
     spelt = op.overloadpacket.__name__
-    name = spelt.rstrip("_")
+    name = CPU_NAMES.get(spelt, spelt.rstrip("_"))
     is_norm = name.endswith(("_norm", "softmax")) or "batch_norm" in name
     if name in COPIES or (is_norm and "linalg" not in name):
         step = Step.SAME
@@ -55,7 +64,7 @@ def described(op: Any) -> Operation:
     else:
         step = Step.MAXIMUM if "max_pool" in name or name in ("amax", "max") else Step.OTHER
     is_view = (op.is_view and name != "lift_fresh") or name.startswith(("_unsafe_view", "unsafe_"))
-    return Operation(name, step, is_view, spelt != name)
+    return Operation(name, step, is_view, spelt.endswith("_"))
 
 
 def multiply_adds(name: str, args: tuple, result: Tensor) -> int:
