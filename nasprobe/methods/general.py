@@ -70,7 +70,7 @@ class Structure:
         """The log of how much of their surroundings the units see, and how sharply."""
         changed: dict[Layer | None, list[tuple[float, float]]] = defaultdict(list)
         for units in self.units:
-            changed[units.use.layer].append((units.changed, units.count))
+            changed[units.use.layer].append((units.changed, units.number))
         spread = {
             layer: _spread(layer, _mean(shares), constants) for layer, shares in changed.items()
         }
@@ -87,7 +87,7 @@ class Structure:
         curve = units.bend.curve
         nonlinearity = min(curve.nonlinearity / RECTIFIER, 1) if curve else constants.product
         _, carried = self.carried[units.use]
-        return units.count * nonlinearity * carried * self._discount(units.use, constants)
+        return units.number * nonlinearity * carried * self._discount(units.use, constants)
 
     def _discount(self, use: Node, constants: Constants) -> float:
         """Turns a count over the batch into one for a sample, with its positions to a power."""

@@ -152,7 +152,7 @@ def _arguments(model: nn.Module, batch: Batch) -> tuple[tuple, Mapping[str, Any]
     if not isinstance(batch, tuple | Mapping):
         return (batch,), {}
     signature = inspect.signature(model.forward)
-    attempts: list[tuple[tuple, Mapping[str, Any]]] = [(batch, {})]
+    attempts: list[tuple[tuple, Mapping[str, Any]]] = [(tuple(batch), {})]
     if isinstance(batch, Mapping):
         known = {name: value for name, value in batch.items() if name in signature.parameters}
         attempts = [((), batch), *([((), known)] if known else [])]

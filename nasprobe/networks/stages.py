@@ -18,7 +18,7 @@ WIDENING = 32  # a part counts up to this many times the width of the narrowest 
 class Units(NamedTuple):
     """Outputs of one use of a layer, and the first nonlinear step that they reach."""
 
-    count: float
+    number: float
     use: Node
     bend: Node
     changed: float

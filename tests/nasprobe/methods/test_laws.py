@@ -119,11 +119,9 @@ def test_the_standard_error_covers_the_spread_over_seeds(design):
 
 
 @law
-@given(designs(), st.data())
-def test_more_width_never_scores_lower(design, data):
-    wider = design.changed(
-        width=lambda block, by=data.draw(st.integers(5, 16)): block.width * by // 4
-    )  # noqa: B008
+@given(designs(), st.integers(5, 16))
+def test_more_width_never_scores_lower(design, quarters):
+    wider = design.changed(width=lambda block: block.width * quarters // 4)
     assert score(wider) >= score(design)
 
 

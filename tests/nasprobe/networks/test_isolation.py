@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from nasprobe import Scorer
-from nasprobe.networks.isolation import CPU_NAMES, operation_name
+from nasprobe.networks.operations import CPU_NAMES, described
 
 # In a process of its own, since torch has no way back to the state that it starts in.
 PRECISION = """
@@ -68,7 +68,7 @@ def test_a_numbered_cpu_is_the_cpu(screen):
 
 def test_a_gpus_operations_are_named_as_the_cpus():
     def named(name):
-        return operation_name(getattr(torch.ops.aten, name).default)
+        return described(getattr(torch.ops.aten, name).default).name
 
     assert named("cudnn_batch_norm") == named("native_batch_norm")
     assert named("relu_") == "relu"

@@ -147,7 +147,9 @@ def test_commands_name_a_damaged_row(tmp_path, run_json):
 def test_opening_a_store_keeps_the_locks_of_this_process(tmp_path):
     path = tmp_path / "s.db"
     Store(path, {})
-    rival = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).execute('BEGIN IMMEDIATE')"
+    rival = (
+        "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    )
     with closing(sqlite3.connect(path)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         Store(path, {"seed": 1})
