@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nasprobe.measures.fisher import fisher_s
     from nasprobe.methods.method import Method
     from nasprobe.picking.main import pick
+    from nasprobe.picking.prediction import load
     from nasprobe.picking.preview import write_report
     from nasprobe.result import Result
     from nasprobe.running.stored import results
@@ -34,6 +35,7 @@ __all__ = [
     "build",
     "evaluate",
     "fisher_s",
+    "load",
     "pick",
     "results",
     "search",
@@ -45,6 +47,7 @@ __getattr__ = lazy_exports(
     {
         "methods.method": ["Method"],
         "picking.main": ["pick"],
+        "picking.prediction": ["load"],
         "picking.preview": ["write_report"],
         "result": ["Result"],
         "evaluation.evaluating": ["evaluate"],

@@ -10,6 +10,7 @@ from nasprobe.cli.calibrate import calibrate
 from nasprobe.cli.evaluate import evaluate
 from nasprobe.cli.layers import layers
 from nasprobe.cli.pick import pick
+from nasprobe.cli.predict import predict
 from nasprobe.cli.report import report
 from nasprobe.cli.results import results
 from nasprobe.cli.score import score
@@ -30,5 +31,6 @@ main.add_command(layers)
 main.add_command(calibrate)
 main.add_command(evaluate)
 main.add_command(pick)
+main.add_command(predict)
 main.add_command(report)
 main.add_command(results)

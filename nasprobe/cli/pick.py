@@ -1,12 +1,18 @@
 """``nasprobe pick``: from data to a trained model."""
 
+import functools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, encoding_options
+from entanglement.cli.data_options import (
+    chosen_data,
+    encoding_options,
+    holdout_options,
+    target_kind_option,
+)
 from entanglement.common.commands import UserPath, common_options, emit, scheduler_option, stacked
 from entanglement.common.console import format_table, number, paragraph
 from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
@@ -16,7 +22,7 @@ from nasprobe.spaces import SPACES
 if TYPE_CHECKING:
     from nasprobe.picking.choice import Choice
 
-FINALISTS_SHOWN = 6
+FINALISTS_SHOWN, CLASSES_SHOWN = 6, 12
 INTERRUPTED = 130
 
 choosing_options = stacked(
@@ -26,6 +32,8 @@ choosing_options = stacked(
         help=f"{', '.join(SPACES)}, or package.module:name.  [default: those for the data's form]",
     ),
     click.option("--label", help="The label column of a table, or the labels of a .npy file."),
+    target_kind_option,
+    holdout_options,
     encoding_options,
     click.option("--image-size", type=COUNT, help="Resize images to this side."),
     store_option,
@@ -37,6 +45,11 @@ choosing_options = stacked(
 @click.argument("data", required=False)
 @click.option("--dataset", metavar="DATA", help="Another way to give DATA.")
 @click.option("--minutes", type=float, default=5, help="The most time that the run may take.")
+@click.option(
+    "--metric",
+    help="A scikit-learn scorer's name, or package.module:name.  [default: accuracy; "
+    "balanced_accuracy if one class dominates; r2 for numbers]",
+)
 @choosing_options
 @click.option("--where", help="Your own rule, true of those to keep: package.module:function.")
 @click.option("--test", help="Test data.  [default: DATA's own test split, or a fifth of it]")
@@ -44,7 +57,7 @@ choosing_options = stacked(
 @click.option("--onnx", is_flag=True, help="Write model.onnx there too.")
 @common_options
 def pick(as_json: bool, where: str | None, **options: Any) -> None:
-    """Choose, train and test a classifier for DATA: a data set's name or path."""
+    """Choose, train and test a model for DATA: a data set's name or path."""
     data, importing = chosen_data(options), Timer(0)
 
     from nasprobe.picking import main
@@ -58,24 +71,26 @@ def pick(as_json: bool, where: str | None, **options: Any) -> None:
 
 
 def _summary(choice: "Choice", out: Path | None) -> str:
-    from nasprobe.report.page import BASELINES
+    from nasprobe.picking.advice import NAMES
+    from nasprobe.report.page import BASELINES, metric_name, score_text
 
-    low, high = choice.test_interval
-    name = "a linear model" if choice.space == "linear" else f"{choice.space} {choice.arch}"
+    text = functools.partial(score_text, metric=choice.metric)
+    name = NAMES.get(choice.space, "").lower() or f"{choice.space} {choice.arch}"
     timing = f", {choice.latency_ms:.3g} ms" if choice.latency_ms else ""
-    accuracies = [
-        ("This model", f"{choice.test_accuracy:.1%}", f"{low:.1%} to {high:.1%}"),
-        *((BASELINES[n], f"{a:.1%}", "") for n, a in choice.baselines.items() if n != choice.space),
+    metric = metric_name(choice.metric)[:40]
+    metric += f" of {choice.positive_class[:20]}" if choice.positive_class else ""
+    scores = [
+        ("This model", text(choice.test_score), " to ".join(map(text, choice.test_interval))),
+        *(
+            (BASELINES[rival] + " (cut short)" * (rival in choice.cut_short), text(score), "")
+            for rival, score in choice.baselines.items()
+            if rival != choice.space
+        ),
     ]
     finalists = [
         (
-            *(
-                f"{row.space} {row.arch}",
-                f"{row.params:,}",
-                f"{row.flops:,}",
-                number(row.score, ".2f"),
-            ),
-            *(f"{row.validation_accuracy:.1%}", f"{row.epochs:.1f}"),
+            *(f"{row.space} {row.arch}", f"{row.params:,}", f"{row.flops:,}"),
+            *(number(row.score, ".2f"), text(row.validation_score), f"{row.epochs:.1f}"),
         )
         for row in choice.finalists.head(FINALISTS_SHOWN).itertuples()
     ]
@@ -83,8 +98,10 @@ def _summary(choice: "Choice", out: Path | None) -> str:
     parts = [
         f"Picked {name}\n{choice.params:,} parameters, {choice.flops:,} multiply-adds{timing}",
         format_table(
-            [f"On {choice.samples['test']:,} test samples", "accuracy", "95% interval"], accuracies
-        ),
+            [f"On {choice.samples['test']:,} test samples", metric, "95% interval"], scores
+        )
+        + f"\n{paragraph(choice.split.reason)}",
+        _class_table(choice.per_class),
         finalists
         and format_table([heading, "params", "flops", "score", "validation", "epochs"], finalists),
         "\n".join(map(paragraph, choice.advice)),
@@ -93,3 +110,16 @@ def _summary(choice: "Choice", out: Path | None) -> str:
         else "Nothing was saved. Give --out a folder to keep the model.",
     ]
     return "\n\n".join(part for part in parts if part)
+
+
+def _class_table(per_class: dict[str, dict[str, Any]]) -> str:
+    names, heading = list(per_class), "Class"
+    if len(names) > CLASSES_SHOWN:
+        tested = (name for name in names if per_class[name]["samples"])
+        names = sorted(tested, key=lambda name: per_class[name]["recall"])[:CLASSES_SHOWN]
+        heading = f"The {len(names)} least found of {len(per_class):,} classes"
+    rows = [
+        (name, f"{row['samples']:,}", number(row["recall"], ".1%"), number(row["precision"], ".1%"))
+        for name, row in zip(names, map(per_class.__getitem__, names), strict=True)
+    ]
+    return format_table([heading, "samples", "recall", "precision"], rows) if rows else ""

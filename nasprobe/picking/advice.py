@@ -1,35 +1,48 @@
 """The answer and the advice, in sentences that follow from the figures."""
 
+import math
+from dataclasses import replace
+
 from entanglement.data.labels import name_list
-from nasprobe.picking.baselines import LINEAR
+from nasprobe.picking.baselines import BOOSTING, LINEAR
 from nasprobe.picking.choice import Choice
 from nasprobe.report.evidence import Evidence
+from nasprobe.report.page import PERCENTAGES, score_text
 
 AT_CHANCE = (
     "The labels are at chance: nothing that was tried does clearly better than guessing. Check "
     "that they are the right ones, and in the same order as the samples."
 )
-NAMES = {"linear": "A linear model", "gradient_boosting": "Gradient boosting"}
+NAMES = {LINEAR: "A linear model", BOOSTING: "Gradient boosting"}
 NOTABLE_DOUBT = 0.01
 NEAR_LIMIT = 0.6
-FEW_EPOCHS = 20
+# Below the first, training says nothing about the data. Below the second, more of it helps.
+TOO_FEW_EPOCHS, FEW_EPOCHS = 2, 20
 GOOD_ENOUGH = 0.98
 
 
-def learnt_nothing(choice: Choice) -> bool:
-    return choice.test_interval[0] <= choice.baselines["largest_class"]
-
-
-def advise(choice: Choice, evidence: Evidence) -> tuple[str, ...]:
-    if learnt_nothing(choice):
-        share = choice.baselines["largest_class"]
-        verdict = (
-            f"Don't rely on this model: always naming the largest class scores {share:.1%}, "
-            "and it is not clearly better than that."
+def advised(choice: Choice, evidence: Evidence) -> Choice:
+    """With its advice, and the warnings that follow from its figures."""
+    warnings, is_short = list(choice.warnings), _time_was_short(choice)
+    if math.isnan(choice.test_score):
+        warnings.append(
+            f"There is no test score, since {choice.metric} is undefined on the test samples. "
+            "Add samples of the rare classes, or give another --metric."
         )
-        return verdict, AT_CHANCE if evidence.is_at_chance else _on_features(evidence)
-    found = [*_on_baselines(choice), *_on_data(evidence), _on_budget(choice), _on_score(choice)]
-    return tuple(filter(None, found))
+        advice = [_on_time(choice)]
+    elif _learnt_nothing(choice):
+        is_chance = evidence.is_at_chance and not is_short
+        warnings += [AT_CHANCE] * is_chance
+        cause = AT_CHANCE if is_chance else _on_time(choice) or _on_features(choice, evidence)
+        advice = [cause, _unreliable(choice)] if is_short else [_unreliable(choice), cause]
+    else:
+        advice = [*_on_baselines(choice), *_on_data(evidence)]
+        advice.insert(0 if is_short else len(advice), _on_time(choice) or _on_limits(choice))
+        advice.append(None if is_short else _on_score(choice))
+    if choice.interrupted:
+        warnings.append("Stopped early. This is the best model so far.")
+    sentences = tuple(filter(None, [_on_leaks(choice), *advice]))
+    return replace(choice, advice=sentences, warnings=(*dict.fromkeys(warnings),))
 
 
 def on_labels(evidence: Evidence) -> list[str]:
@@ -40,59 +53,111 @@ def on_labels(evidence: Evidence) -> list[str]:
     return [f"{count} labels look doubtful. `entangle audit` lists them."]
 
 
+def _epochs(choice: Choice) -> float:
+    """Of the network that trained longest."""
+    return math.inf if choice.finalists.empty else choice.finalists.trained_epochs.max()
+
+
+def _time_was_short(choice: Choice) -> bool:
+    return _epochs(choice) < TOO_FEW_EPOCHS
+
+
+def _constant(choice: Choice) -> float:
+    return choice.baselines["largest_class" if choice.classes else "mean"]
+
+
+def _learnt_nothing(choice: Choice) -> bool:
+    return choice.test_interval[0] <= _constant(choice)
+
+
+def _unreliable(choice: Choice) -> str:
+    guess = "naming the largest class" if choice.classes else "giving the mean"
+    return (
+        f"Don't rely on this model: always {guess} scores "
+        f"{score_text(_constant(choice), choice.metric)}, and it is not clearly better than that."
+    )
+
+
+def _on_leaks(choice: Choice) -> str | None:
+    if not choice.leaks:
+        return None
+    them, without = "them" if choice.leaks[1:] else "it", choice.score_without_leaks
+    figures = (
+        f" Without {them} the model scores {score_text(without, choice.metric)}, and with {them} "
+        f"{score_text(choice.test_score, choice.metric)}."
+    )
+    return (
+        f"The label can be read off {name_list(choice.leaks)}.{figures * (without is not None)} "
+        f"Unless you will have {them} at prediction time, run again with --drop."
+    )
+
+
 def _on_data(evidence: Evidence) -> list[str]:
-    found, data = on_labels(evidence), evidence.dataset
-    if leaks := [name for name in data.leaks if not data.columns[name].startswith("left out")]:
-        found.append(
-            f"The label can be read off {name_list(leaks)}. Unless you will have that at "
-            "prediction time, run again with --drop."
-        )
+    sentences = on_labels(evidence)
     if gain := evidence.gain_from_data:
-        found.append(
+        sentences.append(
             f"More data should help: doubling it to {evidence.curve_size:,} samples raised a "
-            f"small network's accuracy by {100 * gain:.1f} points."
+            f"small network's score by {100 * gain:.1f} points."
         )
-    return found
+    return sentences
 
 
 def _on_baselines(choice: Choice) -> list[str]:
-    found, rivals = [], dict(choice.baselines)
-    if choice.space == LINEAR:
-        del rivals[LINEAR]
-        if not choice.interrupted:
-            found.append(
-                "No network that was trained is clearly better, so a linear model is returned."
-                if len(choice.finalists)
-                else "A linear model gets every validation sample right, so no network was trained."
-            )
-    for name in filter(rivals.__contains__, NAMES):
-        theirs, lead = rivals[name], choice.test_accuracy - rivals[name]
+    sentences = []
+    if choice.space in NAMES and not choice.interrupted:
+        returned = NAMES[choice.space].lower()
+        sentences.append(
+            f"No network that was trained is clearly better, so {returned} is returned."
+            if len(choice.finalists)
+            else "A linear model gets every validation sample right, so no network was trained."
+        )
+    for name in (name for name in NAMES if name in choice.baselines and name != choice.space):
+        theirs, (low, high) = choice.baselines[name], choice.test_interval
+        figure, lead = score_text(theirs, choice.metric), choice.test_score - theirs
         if lead < 0:
-            is_clear = theirs > choice.test_interval[1]
-            found.append(
-                f"{NAMES[name]} wins on the test split, with {theirs:.1%}"
-                + (": prefer it." if is_clear else ", though the gap is within the interval.")
+            remedy = ", but your limits or --space rule it out" * (name in choice.ruled_out)
+            ending = remedy if theirs > high else ", though the gap is within the interval"
+            sentences.append(f"{NAMES[name]} wins on the test split, with {figure}{ending}.")
+        elif name in choice.cut_short:
+            sentences.append(
+                f"Time was too short to finish fitting {NAMES[name].lower()}, so its {figure} is "
+                "no baseline. Allow more --minutes to compare with it."
             )
-        elif theirs >= choice.test_interval[0]:
-            found.append(f"{NAMES[name]} is about as good, with {theirs:.1%}.")
+        elif theirs >= low:
+            sentences.append(f"{NAMES[name]} is about as good, with {figure}.")
         else:
-            found.append(f"It beats {NAMES[name].lower()} by {100 * lead:.1f} points.")
-    return found
+            gap = f"{100 * lead:.1f} points" if choice.metric in PERCENTAGES else f"{lead:.3g}"
+            sentences.append(f"It beats {NAMES[name].lower()} by {gap}.")
+    return sentences
 
 
-def _on_features(evidence: Evidence) -> str:
+def _on_features(choice: Choice, evidence: Evidence) -> str:
+    if choice.test_score > _constant(choice) and not evidence.is_at_chance:
+        units = "groups" if choice.split.group else "samples"
+        return f"The test is too small to tell. Add {units}, above all of any rare class."
     if evidence.dataset.is_images:
         return "Try more --minutes or, for photographs, --embed with a pretrained image model."
-    return "Look for features on which the classes differ, or add samples of the rare ones."
+    return "Look for features that tell the labels apart, or add samples."
 
 
-def _on_budget(choice: Choice) -> str | None:
-    if choice.finalists.empty or choice.test_accuracy >= GOOD_ENOUGH:
+def _on_time(choice: Choice) -> str | None:
+    epochs = _epochs(choice)
+    if _time_was_short(choice):
+        return (
+            f"Time was short: no network had more than {epochs:.2g} epochs, which is too few to "
+            "show what a network can learn from this data. Allow more --minutes."
+        )
+    is_good = choice.test_score >= GOOD_ENOUGH
+    if choice.task.form != "vectors" and epochs < FEW_EPOCHS and not is_good:
+        return f"No network had more than {epochs:.2g} epochs, so more --minutes should help."
+    return None
+
+
+def _on_limits(choice: Choice) -> str | None:
+    if choice.space in NAMES or choice.test_score >= GOOD_ENOUGH:
         return None
-    if choice.task.form != "vectors" and (epochs := choice.finalists.epochs[0]) < FEW_EPOCHS:
-        return f"The best network had only {epochs:.2g} epochs, so more --minutes should help."
     for name in "flops", "params":
-        if getattr(choice, name) > NEAR_LIMIT * (choice.settings[f"max_{name}"] or float("inf")):
+        if getattr(choice, name) > NEAR_LIMIT * (choice.settings[f"max_{name}"] or math.inf):
             return f"It is near the limit of --max-{name}, and a larger network may do better."
     return None
 
@@ -105,5 +170,5 @@ def _on_score(choice: Choice) -> str | None:
     )
     return (
         f"The untrained score ranked the {len(choice.finalists)} finalists {verdict}: its Spearman "
-        f"correlation with their accuracy in the trial is {spearman:.2f}."
+        f"correlation with their results in the trial is {spearman:.2f}."
     )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nasprobe.picking.models import Labelled, Marks
+from nasprobe.picking.models import Labelled, outputs_of
 
 SHIFT_SHARE = 1 / 20
 KEPT_SHARE = 0.85
@@ -41,14 +41,15 @@ def shifted(X: Tensor, most: int) -> Tensor:
 def safe_augmentation(model: nn.Module, validation: Labelled) -> Augmentation:
     """The changes that a model trained without any can see through.
 
-    Mirroring is judged class by class: a shirt is still a shirt, but a 2 is no longer a 2.
+    Mirroring is judged class by class: a shirt is still a shirt, but a 2 is no longer a 2. A number
+    to predict may be a position or an angle, so its samples are left as they are.
     """
     X, y = validation
-    if X.ndim < 3:
+    if X.ndim < 3 or y.is_floating_point():
         return Augmentation()
 
     def recognised(samples: Tensor) -> Tensor:
-        return y.bincount(Marks.of(model, Labelled(samples, y)).right.float())
+        return y.bincount((outputs_of(model, samples).argmax(1) == y).float())
 
     needed = KEPT_SHARE * recognised(X)
     shift = max(1, round(SHIFT_SHARE * (X.shape[2] if X.ndim == 3 else min(X.shape[2:]))))

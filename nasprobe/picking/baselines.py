@@ -1,90 +1,148 @@
-"""What a network has to beat: the largest class, a linear model, and gradient boosting."""
+"""What a network has to beat: a constant, a linear model, and gradient boosting."""
 
 import copy
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
 
 from entanglement.data.limits import choose_rows
 from nasprobe.picking.clock import Timer
-from nasprobe.picking.models import Labelled, Marks, Scaled
+from nasprobe.picking.models import Labelled, Scaled
+from nasprobe.picking.objective import Objective
+from nasprobe.picking.trees import Trees
 
-LINEAR = "linear"
+LINEAR, BOOSTING = "linear", "gradient_boosting"
 MAX_VALUES = 40_000_000
-# Inverse penalties, times the number of features.
-LINEAR_PATH = 10.0 ** np.arange(-0.5, 4.1, 0.5)
+# Logistic regression's inverse penalties, times the features; ridge's penalties, over the samples.
+LINEAR_PATH, RIDGE_PATH = 10.0 ** np.arange(-0.5, 4.1, 0.5), 10.0 ** np.arange(1, -6.1, -1)
 LINEAR_STEPS = 40
-BOOSTING_PATH = (5, 15, 30, 60, 120, 250, 500)
+BOOSTING_PATH, USUAL_ROUNDS = (5, 15, 30, 60, 100, 200, 400), 100
+PATIENCE = 2  # one rise of the validation loss may be noise
+# A fit takes seconds at most where outputs * (values + overhead) is below this.
+SMALL_WORK, OUTPUT_OVERHEAD = 5_000_000, 200_000
+IMPOSSIBLE = -1e4  # the logit of a class that training lacks
+
+
+class Baseline(NamedTuple):
+    """It is ``cut_short`` if the clock stopped it while it was still getting better."""
+
+    model: Scaled
+    cut_short: bool
+
+
+class _Columns(nn.Module):
+    """Puts a logit in each class's place. Of two classes, scikit-learn has only the second's."""
+
+    places: Tensor
+    rest: Tensor
+
+    def __init__(self, known: np.ndarray, given: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("places", torch.eye(classes)[known[-given:]])
+        self.register_buffer("rest", torch.full([classes], IMPOSSIBLE))
+        self.rest[known] = 0
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits @ self.places + self.rest
 
 
 def fit_linear(
     train: Labelled,
     validation: Labelled,
-    classes: int,
+    objective: Objective,
     scaling: tuple[Tensor, Tensor],
     timer: Timer,
-) -> Scaled:
-    """Logistic regression, under a penalty that weakens until the validation loss rises."""
-    features = train.X[0].numel()
-    model = LogisticRegression(max_iter=LINEAR_STEPS, warm_start=True)
-    path = ({"C": value / features} for value in LINEAR_PATH)
-    fitted = _along(path, model, _flat(train, scaling), _flat(validation, scaling), timer)
-    layer = nn.utils.skip_init(nn.Linear, features, classes)
-    weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
-    # Of two classes, scikit-learn holds the second's logit, and the first's is zero.
-    known = torch.tensor(fitted.classes_)
-    with torch.no_grad():
-        layer.weight.zero_()[known[-len(weight) :]] = weight
-        layer.bias.fill_(-1e4).index_fill_(0, known, 0)[known[-len(weight) :]] = bias
-    return Scaled(nn.Sequential(nn.Flatten(), layer), *scaling).eval()
+) -> Baseline:
+    """Logistic or ridge regression, under a penalty that weakens while that helps."""
+    features, outputs = train.X[0].numel(), objective.outputs
+    fitting, held = _flat(train, scaling), _flat(validation, scaling)
+    if objective.has_numbers:
+        model, path = Ridge(), [{"alpha": value * len(fitting[1])} for value in RIDGE_PATH]
+    else:
+        model = LogisticRegression(max_iter=LINEAR_STEPS, warm_start=True)
+        path = [{"C": value / features} for value in LINEAR_PATH]
+    fitted, cut_short = _along(path, len(path), 0, model, fitting, held, objective, timer)
+    weight = torch.tensor(fitted.coef_).float().reshape(-1, features)
+    bias = torch.tensor(fitted.intercept_).float().flatten()
+    if not objective.has_numbers:
+        columns = _Columns(fitted.classes_, len(bias), outputs)
+        weight, bias = columns.places.T @ weight, columns(bias)
+    layer = nn.utils.skip_init(nn.Linear, features, outputs)
+    layer.load_state_dict({"weight": weight, "bias": bias})
+    return Baseline(Scaled(nn.Sequential(nn.Flatten(), layer), *scaling).eval(), cut_short)
 
 
-def fit_boosting(train: Labelled, validation: Labelled, timer: Timer, seed: int) -> Any:
-    """Trees are added until the validation loss rises."""
-    model = HistGradientBoostingClassifier(early_stopping=False, warm_start=True, random_state=seed)
-    path = ({"max_iter": rounds} for rounds in BOOSTING_PATH)
-    return _along(path, model, _flat(train, (0, 1)), _flat(validation, (0, 1)), timer)
+def fit_boosting(
+    train: Labelled, validation: Labelled, objective: Objective, timer: Timer, seed: int
+) -> Baseline:
+    """scikit-learn's default, with as many trees as help."""
+    kind = (
+        HistGradientBoostingRegressor if objective.has_numbers else HistGradientBoostingClassifier
+    )
+    model = kind(early_stopping=False, warm_start=True, random_state=seed)
+    path, usual = [{"max_iter": n} for n in BOOSTING_PATH], BOOSTING_PATH.index(USUAL_ROUNDS) + 1
+    unscaled = torch.zeros(1, train.X.shape[1]), torch.ones(1, train.X.shape[1])
+    parts = _flat(train, unscaled), _flat(validation, unscaled)
+    fitted, cut_short = _along(path, usual, usual, model, *parts, objective, timer)
+    network = nn.Sequential(trees := Trees(fitted))
+    if not objective.has_numbers:
+        network.append(_Columns(fitted.classes_, trees.outputs, objective.outputs))
+    return Baseline(Scaled(network, *unscaled).eval(), cut_short)
 
 
-def beats(network: Marks, linear: Marks) -> bool:
-    """Whether it is ahead by more than chance, on the same samples.
-
-    The winner was chosen for its accuracy, so that needs the wider lead.
-    """
-
-    def lead(gains: Tensor) -> float:
-        return float(gains.mean() / (gains.std() / len(gains) ** 0.5 + 1e-12))
-
-    accuracy = lead(network.right.float() - linear.right.float())
-    return accuracy > 2 or (accuracy >= 0 and lead(linear.loss - network.loss) > 1)
+def size_of(model: Scaled) -> tuple[int, int]:
+    """A baseline's parameters and multiply-adds. A tree's comparison counts as one of those."""
+    params = sum(map(torch.numel, model.parameters()))
+    trees = [part for part in model.modules() if isinstance(part, Trees)]
+    weights = [part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear)]
+    return params, sum(weights) + sum(part.comparisons for part in trees)
 
 
-def _flat(data: Labelled, scaling: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _flat(data: Labelled, scaling: tuple[Tensor, Tensor]) -> tuple[np.ndarray, np.ndarray]:
     rows = choose_rows(len(data.y), MAX_VALUES // data.X[0].numel(), seed=0)
     mean, deviation = scaling
-    return ((data.X[rows] - mean) / deviation).flatten(1).numpy(), data.y[rows].numpy()
+    X = ((data.X[rows] - mean) / deviation).flatten(1)
+    # A weak ridge is too ill-conditioned for single precision.
+    return X.to(torch.promote_types(X.dtype, data.y.dtype)).numpy(), data.y[rows].numpy()
 
 
-def _along(path: Iterable[dict], model: Any, train: tuple, validation: tuple, timer: Timer) -> Any:
-    """Fit with each of the settings in turn, while that helps and there is time."""
-    best, least = model, np.inf
-    is_known = np.isin(validation[1], train[1])
-    X, y = (part[is_known] for part in validation)
-    for settings in path:
+def _along(
+    path: Sequence[dict],
+    untimed: int,
+    least: int,
+    model: Any,
+    train: tuple[np.ndarray, np.ndarray],
+    validation: tuple[np.ndarray, np.ndarray],
+    objective: Objective,
+    timer: Timer,
+) -> tuple[Any, bool]:
+    """Fit with each of the settings in turn, at ``least`` so many, and then while that helps.
+
+    On small data the first ``untimed`` ignore the clock, so a busy machine gives the same model.
+    """
+    (X, y), losses, best = validation, list[float](), model
+    is_small = objective.outputs * (train[0].size + OUTPUT_OVERHEAD) <= SMALL_WORK
+    weights = None if objective.weights is None else objective.weights[train[1]]
+    for done, settings in enumerate(path, 1):
         step = Timer(0)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.set_params(**settings).fit(*train)
-        if (loss := log_loss(y, model.predict_proba(X), labels=model.classes_)) >= least:
+        with warnings.catch_warnings(action="ignore"):  # the next step goes on where this one ends
+            model.set_params(**settings).fit(*train, sample_weight=weights)
+        if objective.has_numbers:
+            answers = model.predict(X)
+        else:
+            answers = np.zeros((len(X), objective.outputs))
+            answers[:, model.classes_] = model.predict_proba(X)
+        losses.append(objective.losses(answers, y).mean())
+        if not (rises := done - 1 - int(np.argmin(losses))):
+            best = copy.deepcopy(model)
+        if done == len(path) or (rises >= PATIENCE and done >= least):
             break
-        best, least = copy.deepcopy(model), loss
-        if timer.left < step.spent:
-            break
-    return best
+        if not (is_small and done < untimed) and timer.left < step.spent:
+            return best, not rises and not 0 < least <= done
+    return best, False

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from entanglement.common.console import progress_bar, showing_progress
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
@@ -17,7 +15,7 @@ from nasprobe.costs import COSTS, Limits
 from nasprobe.inputs.tasks import Task
 from nasprobe.methods.calibration import MIN_CALIBRATED, fit_calibration
 from nasprobe.picking.clock import Timer
-from nasprobe.picking.models import as_inputs, scaling_of
+from nasprobe.picking.models import Labelled, scaling_of
 from nasprobe.picking.planning import WIDTH, Capacity, Plan, work_of
 from nasprobe.result import OK, Result
 from nasprobe.scorer import Scorer
@@ -81,7 +79,7 @@ class Pool:
     def choose(
         self, tried: Mapping[Candidate, float], count: int, carefully: bool = True
     ) -> list[Candidate]:
-        """The most promising of the others, given the accuracies of those ``tried``."""
+        """The most promising of the others, given the scores of those ``tried``."""
         others = (each for each in self.ordered(tried) if each not in tried)
         fitting = (c for c in others if self._source(c).meter.confirms(c.result.arch, carefully))
         if not (chosen := list(itertools.islice(fitting, count))) and not tried:
@@ -126,8 +124,9 @@ def scorer_for(space: Space, task: Task, data: Dataset, **options: Any) -> Score
     if task.form != "series":
         return Scorer(space, data, task=task, **options)
     some = data.take(choose_rows(len(data.y), PROBING_SAMPLES, seed=0))
-    mean, deviation = scaling_of(series := as_inputs(some.X, task))
-    return Scorer(space, ((series - mean) / deviation, torch.tensor(some.y)), task=task, **options)
+    series, y = Labelled.of(some, task)
+    mean, deviation = scaling_of(series)
+    return Scorer(space, ((series - mean) / deviation, y), task=task, **options)
 
 
 def _varied(candidates: Sequence[Candidate]) -> Iterator[Candidate]:

@@ -3,39 +3,42 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from torch import nn
 
 from entanglement.common.files import plain
-from entanglement.data import Encoding, load_dataset
-from nasprobe.inputs.tasks import Task
-from nasprobe.picking.models import as_inputs, check_units, logits_of
+from entanglement.data.holdout import SplitRecord
+from nasprobe.picking.export import FORMAT
+from nasprobe.picking.prediction import Predictor
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Choice(Predictor):
     """A trained model, and the evidence for it.
 
     Attributes:
-        space: The name of its space, or ``"linear"``.
-        arch: Its architecture in that space, or ``"linear"``.
+        space: The name of its space, or ``"linear"`` or ``"gradient_boosting"``.
+        arch: Its architecture in that space, or the baseline's name again.
         latency_ms: Measured only under a limit on latency.
-        test_interval: A 95% Wilson interval for ``test_accuracy``.
-        baselines: The test accuracy of ``largest_class``, ``linear`` and, for vectors,
+        metric: The name of the scorer that chose it, and that every score is in.
+        positive_class: The class that the metric is of, if ``pick`` had to choose one.
+        test_interval: A 95% interval for ``test_score``, which counts groups and not rows.
+        test_accuracy: Whatever the metric is; ``None`` for numbers.
+        per_class: Each class's ``recall``, ``precision`` and ``samples``, on the test split.
+        baselines: The test score of ``largest_class`` or ``mean``, ``linear`` and, for vectors,
             ``gradient_boosting``.
+        cut_short: The baselines that the clock stopped, and that no lead is claimed over.
+        ruled_out: The baselines that a limit or ``space`` kept from being handed over.
+        split: How the test data was chosen, and why.
         finalists: A row for each network that was trained, best first.
-        score_spearman: How the untrained score ranked the finalists' ``trial_accuracy``.
+        score_spearman: How the untrained score ranked the finalists' ``trial_score``.
         n_scored: The candidates that were scored.
         capacity: The top of the range that was searched, in ``params`` and ``flops``.
         samples: The sizes of the ``train``, ``validation`` and ``test`` splits.
         augmentation: The largest ``shift`` in training, and the classes that were ``mirrored``.
-        classes: The name of each logit's class.
-        labels: The same as the user's own label values.
         rebuild: Python that builds the network again, and loads its weights from ``model.pt2``.
         interrupted: Whether Ctrl-C cut the run short.
-        model: On the CPU and in eval mode. It takes float32 samples of ``task.input_shape`` in
-            the data's own units, and gives logits.
+        leaks: The columns that give the label away, and that the model uses.
+        score_without_leaks: The test score of a second run, without those columns.
     """
 
     space: str
@@ -43,39 +46,37 @@ class Choice:
     params: int
     flops: int
     latency_ms: float | None = field(repr=False)
-    test_accuracy: float
+    metric: str
+    positive_class: str | None = field(repr=False)
+    test_score: float
     test_interval: tuple[float, float]
+    test_accuracy: float | None
+    per_class: dict[str, dict[str, Any]] = field(repr=False)
     baselines: dict[str, float]
+    cut_short: tuple[str, ...] = field(repr=False)
+    ruled_out: tuple[str, ...] = field(repr=False)
+    split: SplitRecord = field(repr=False)
     finalists: pd.DataFrame = field(repr=False)
     score_spearman: float | None = field(repr=False)
     n_scored: int = field(repr=False)
     capacity: dict[str, int] | None = field(repr=False)
     samples: dict[str, int] = field(repr=False)
     augmentation: dict[str, Any] = field(repr=False)
-    classes: tuple[str, ...] = field(repr=False)
-    labels: np.ndarray = field(repr=False)
-    encoding: Encoding = field(repr=False)
     rebuild: str = field(repr=False)
     interrupted: bool = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
-    model: nn.Module = field(repr=False)
-    task: Task = field(repr=False)
-    _brightest: np.number = field(repr=False)
+    leaks: tuple[str, ...] = field(default=(), repr=False)
+    score_without_leaks: float | None = field(default=None, repr=False)
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The user's own labels, for new samples in the form that the data was given in."""
-        data = load_dataset(X, like=self.encoding, need_labels=False)
-        check_units(data, self._brightest)
-        return self.labels[logits_of(self.model, as_inputs(data.X, self.task)).argmax(1).numpy()]
-
     def to_dict(self) -> dict[str, Any]:
         """All but the model, in JSON's types."""
-        known = {item.name: getattr(self, item.name) for item in fields(self)}
-        del known["model"], known["task"], known["_brightest"]
+        ordered = sorted(fields(self), key=lambda item: item.kw_only is True)
+        known = {item.name: getattr(self, item.name) for item in ordered}
+        del known["model"], known["task"]
         shown = {
             "input_shape": self.task.input_shape,
             "finalists": self.finalists.to_dict("records"),
         }
-        return plain(known | shown)
+        return plain({"format": FORMAT} | known | shown)

@@ -18,11 +18,13 @@ from entanglement.common.errors import InputError, import_extra
 from entanglement.common.paths import check_apart, entries, user_path
 from entanglement.common.randomness import own_random_state
 from entanglement.common.scratch import scratch_folder, writing
+from nasprobe.picking.program import Program
 
 PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES = (
     *("model.pt2", "model.onnx", "weights.pt", "choice.json", "report.html"),
 )
-TOLERANCE = 1e-3  # on the probability of any class
+FORMAT = 2  # of the folder; a record that names none is of format 1
+TOLERANCE = 1e-3  # on the probability of any class, or as a share of the largest number
 
 
 def checked_folder(
@@ -94,6 +96,8 @@ def export(model: nn.Module, samples: Tensor, folder: Path, onnx: bool) -> list[
             program = _as_program(model, samples)
             _check(program.module()(samples), expected)
             write_with(torch.export.save, program, folder / PROGRAM)
+            name = "a model that `nasprobe.load` opens"
+            _check(Program(folder / PROGRAM)(samples), expected)
             if onnx:
                 name = ONNX
                 _check(_run_onnx(graph := _as_onnx(program), samples), expected)
@@ -156,10 +160,13 @@ def _first_line(error: Exception) -> str:
     return re.sub(r"\x1b\[\d+m", "", str(error)).strip().partition("\n")[0]
 
 
-def _check(logits: Tensor, expected: Tensor) -> None:
-    gap = float((logits.detach().softmax(1) - expected.softmax(1)).abs().max())
-    if not gap <= TOLERANCE:
-        raise ValueError(f"its probabilities differ from the model's by {gap:.2g}")
+def _check(outputs: Tensor, expected: Tensor) -> None:
+    if expected.shape[1] == 1:
+        gaps = (outputs - expected) / expected.abs().max().clamp(min=1e-30)
+    else:
+        gaps = outputs.softmax(1) - expected.softmax(1)
+    if not (gap := float(gaps.detach().abs().max())) <= TOLERANCE:
+        raise ValueError(f"its answers differ from the model's by {gap:.2g}")
 
 
 @contextlib.contextmanager

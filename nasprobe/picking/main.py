@@ -15,18 +15,22 @@ import torch
 from entanglement.common.compute import at_most_threads, resolve_device
 from entanglement.common.errors import MissingSplit, check_integer
 from entanglement.common.files import to_json, write_text
+from entanglement.common.paths import user_path
 from entanglement.common.scratch import scratch_folder, writing
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
+from entanglement.data.holdout import Split, split_data
 from entanglement.data.labels import Unlabelled
+from entanglement.data.split_keys import described
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.picking import export
+from nasprobe.picking.advice import advised
 from nasprobe.picking.choice import Choice
 from nasprobe.picking.clock import Timer, whole_run
-from nasprobe.picking.models import as_floats
+from nasprobe.picking.models import Labelled, as_floats, brightest_of, check_units
+from nasprobe.picking.objective import objective_for
 from nasprobe.picking.run import Run
-from nasprobe.picking.splitting import split_data
 from nasprobe.report.page import render
 from nasprobe.result import NetworkWarning
 from nasprobe.spaces import get_space
@@ -35,6 +39,7 @@ from nasprobe.spaces.space import Space
 # Seconds set aside for testing the winner, for writing the folder, and for the ONNX file.
 TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 5
 MOST_SET_ASIDE = 0.3
+SHARE_WITH_LEAKS = 0.65  # the rest of the time goes to a run without them
 OVERRUN = 1.15
 CHECKED_SAMPLES = 64
 NO_ROOM = "Free some space, or set TMPDIR to a folder on another disk."
@@ -46,6 +51,7 @@ def pick(
     data: Any,
     *,
     minutes: float = 5,
+    metric: Any = None,
     max_params: Limit = None,
     max_flops: Limit = None,
     max_latency: Limit = None,
@@ -55,6 +61,9 @@ def pick(
     out: str | os.PathLike | None = None,
     onnx: bool = False,
     label: str | int | None = None,
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
     drop: str | Iterable[str | int] = (),
     embed: str | os.PathLike | None = None,
     image_size: int | None = None,
@@ -65,13 +74,15 @@ def pick(
     jobs: int | None = None,
     device: str | torch.device = "cpu",
 ) -> Choice:
-    """Choose and train a classifier for ``data``, within the limits and the time.
+    """Choose and train a model of classes or numbers for ``data``, within the limits and the time.
 
     Ctrl-C returns the best model so far.
 
     Args:
         data: ``(X, y)``; a data set's name or path; a DataFrame; a torch Dataset or DataLoader.
         minutes: The most time that the whole run may take.
+        metric: A scikit-learn scorer or its name. By default it is accuracy, balanced accuracy
+            where one class dominates, or R² for numbers.
         max_params, max_flops, max_latency: A number, or text such as ``"1M"`` or ``"5ms"``.
         where: Any rule on architectures: true of those that may be chosen.
         space: Return a network of this space. By default the data's form chooses the spaces.
@@ -79,6 +90,10 @@ def pick(
         out: A folder for ``model.pt2``, ``choice.json`` and ``report.html``.
         onnx: Write ``model.onnx`` there too.
         label: The label column of a table.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group: A column, or a value for each sample: each group stays on one side of the split.
+            By default a column is used if it proves to matter, and "none" turns that off.
+        time: Likewise, the dates or numbers by which the latest samples are tested on.
         drop: Columns of a table to leave out.
         embed: Train on the embeddings of images or text from this Hugging Face model.
         image_size: Resize images to this side.
@@ -101,7 +116,11 @@ def pick(
 
     reading: dict[str, Any] = {"data_dir": data_dir, "label": label, "seed": seed, "device": device}
     form: dict[str, Any] = {"drop": drop, "embed": embed, "image_size": image_size}
-    dataset = load_dataset(data, **reading, **form)
+    form["target_kind"] = target_kind
+    dataset = load_dataset(data, **reading, **form, group=group, time=time)
+    if (model := dataset.encoding.model) and user_path(model).is_dir():  # to predict from anywhere
+        encoding = replace(dataset.encoding, model=str(user_path(model).absolute()))
+        dataset = replace(dataset, encoding=encoding)
     scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
     try:
         given_test = _test_set(data, test, dataset, reading)
@@ -110,6 +129,8 @@ def pick(
             raise
         note = f"The test split of {error} Some of the training data is held out instead."
         dataset, given_test = replace(dataset, warnings=(*dataset.warnings, note)), None
+    if given_test:
+        check_units(given_test, brightest_of(dataset))
     settings = {
         "version": VERSION,
         "data": dataset.name,
@@ -118,6 +139,8 @@ def pick(
         **limits.settings(),
         "where": None if where is None else getattr(where, "__name__", "a function"),
         "space": space_name,
+        "group": described(group),
+        "time": described(time),
         **form,
         **reading,
         "data_dir": resolve_data_dir(data_dir),
@@ -133,16 +156,38 @@ def pick(
         scratch_folder() as weights,
     ):
         split, interrupted = split_data(dataset, given_test, seed), False
-        options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
-        run = Run(split, space, limits, timer, weights, folder is not None, scoring, **options)
+        objective = objective_for(metric, split.train)
+        settings["metric"] = None if metric is None else objective.name
+
+        def start(split: Split, timer: Timer, scratch: Path, for_page: bool) -> Run:
+            options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
+            return Run(
+                split, objective, space, limits, timer, scratch, for_page, scoring, **options
+            )
+
+        leaks = tuple(name for name in split.train.leaks if split.train.features_of(name).any())
+        has_others = bool(leaks) and not split.train.features_of(*leaks).all()
+        run = start(
+            split, timer.share(SHARE_WITH_LEAKS) if has_others else timer, weights, bool(folder)
+        )
+        without_leaks = None
         try:
             run.search()
+            if has_others:
+                seconds = Timer(min(timer.left, (1 - SHARE_WITH_LEAKS) * timer.seconds))
+                (scratch := weights / "without-leaks").mkdir()
+                (second := start(_without(split, leaks), seconds, scratch, False)).search()
+                without_leaks = second.choice(settings, False).test_score
+            elif leaks:
+                without_leaks = objective.constant_marks(Labelled.of(split.test, run.task)).score
         except KeyboardInterrupt:
             if not run.has_model():
                 raise
             interrupted = True
         with _uninterrupted():
             choice = run.choice(settings, interrupted)
+            choice = replace(choice, leaks=leaks, score_without_leaks=without_leaks)
+            choice = advised(choice, run.evidence)
             if whole.spent > OVERRUN * whole.seconds:
                 choice = _warned(choice, [_too_short(whole)])
             return _written(choice, run, folder, onnx) if folder else choice
@@ -155,6 +200,11 @@ def _test_set(source: Any, test: Any, like: Dataset, reading: dict[str, Any]) ->
         with contextlib.suppress(MissingSplit):
             return load_dataset(source, like=like, split="test", **reading)
     return None
+
+
+def _without(split: Split, columns: tuple[str, ...]) -> Split:
+    parts = ("train", "validation", "test")
+    return replace(split, **{name: getattr(split, name).without(*columns) for name in parts})
 
 
 def _written(choice: Choice, run: Run, folder: Path, onnx: bool) -> Choice:

@@ -1,5 +1,6 @@
 """A network together with the scaling of its inputs, and samples in the layout that it takes."""
 
+import itertools
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from nasprobe.inputs.tasks import Task
 
 SCALING_VALUES = 10_000_000
 BATCH_VALUES = 1 << 17  # a batch this small stays in a core's cache
+BATCH_SIZES = 16, 512  # and trees take memory for each sample, however few its values
 
 
 class Labelled(NamedTuple):
@@ -23,26 +25,35 @@ class Labelled(NamedTuple):
 
     @classmethod
     def of(cls, data: Dataset, task: Task) -> "Labelled":
-        return cls(as_inputs(data.X, task), torch.tensor(data.y))
+        return cls(
+            as_inputs(data.X, task), torch.tensor(data.values if data.has_numbers else data.y)
+        )
 
     def to(self, device: str) -> "Labelled":
         return Labelled(self.X.to(device), self.y.to(device))
 
 
 class Scaled(nn.Module):
-    """From float32 samples in the data's own units to logits."""
+    """From float32 samples in the data's own units to logits, or to numbers in the target's.
 
+    ``scale`` and ``shift`` apply to the network's outputs, where those need any.
+    """
+
+    BUFFERS = "mean", "deviation", "scale", "shift"
     mean: Tensor
     deviation: Tensor
+    scale: Tensor | None
+    shift: Tensor | None
 
-    def __init__(self, network: nn.Module, mean: Tensor, deviation: Tensor) -> None:
+    def __init__(self, network: nn.Module, *buffers: Tensor | None) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("mean", mean.clone())
-        self.register_buffer("deviation", deviation.clone())
+        for name, buffer in itertools.zip_longest(self.BUFFERS, buffers):
+            self.register_buffer(name, None if buffer is None else buffer.clone())
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.network((x - self.mean) / self.deviation)
+        outputs = self.network((x - self.mean) / self.deviation)
+        return outputs if self.scale is None else outputs * self.scale + self.shift
 
 
 def task_of(data: Dataset, forms: Collection[str] = ("series",)) -> Task:
@@ -52,7 +63,7 @@ def task_of(data: Dataset, forms: Collection[str] = ("series",)) -> Task:
         height, width, channels = shape
         are_series = data.may_be_series and is_series((height, width)) and "series" in forms
         shape = tuple(sorted((height, width))) if are_series else (channels, height, width)
-    return Task.for_shape(shape, len(data.classes))
+    return Task.for_shape(shape, 1 if data.has_numbers else len(data.classes))
 
 
 def as_inputs(X: np.ndarray, task: Task) -> Tensor:
@@ -64,10 +75,15 @@ def as_inputs(X: np.ndarray, task: Task) -> Tensor:
     return samples.permute(0, 3, 1, 2) if task.form == "images" else samples
 
 
-def check_units(new: Dataset, brightest: np.number) -> None:
+def brightest_of(data: Dataset) -> float:
+    """The largest value, which is an ``int`` if the values are bytes."""
+    return data.X.max().item()
+
+
+def check_units(new: Dataset, brightest: float) -> None:
     """Pixels of 0 to 1 would all look black to a model of bytes, and the reverse all white."""
-    one_is_bytes = (new.X.dtype == np.uint8) != (brightest.dtype == np.uint8)
-    if new.is_images and one_is_bytes and (new.X.max() <= 1) != (float(brightest) <= 1):
+    one_is_bytes = (new.X.dtype == np.uint8) != isinstance(brightest, int)
+    if new.is_images and one_is_bytes and (new.X.max() <= 1) != (brightest <= 1):
         raise InputError(
             "Of these images and the training images, one set is bytes from 0 to 255, and the "
             "other floats of at most 1. Give both in the same units."
@@ -88,30 +104,9 @@ def scaling_of(X: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def logits_of(model: nn.Module, X: Tensor) -> Tensor:
+def outputs_of(model: nn.Module, X: Tensor) -> Tensor:
     """In eval mode, wherever the model is; the result is on the CPU."""
-    device = next(model.buffers()).device
-    batches = X.split(max(BATCH_VALUES // X[0].numel(), 16) * (1 if device.type == "cpu" else 16))
+    device = next(model.buffers(), X).device
+    size = int(np.clip(BATCH_VALUES // X[0].numel(), *BATCH_SIZES))
+    batches = X.split(size * (1 if device.type == "cpu" else 16))
     return torch.cat([model.eval()(as_floats(batch.to(device))).cpu() for batch in batches])
-
-
-class Marks(NamedTuple):
-    """For each sample: whether its class was named, and its Brier loss, from 0 to 2."""
-
-    right: Tensor
-    loss: Tensor
-
-    @classmethod
-    def of(cls, model: nn.Module, data: Labelled) -> "Marks":
-        shares, y = logits_of(model, data.X).softmax(1).nan_to_num(0), data.y.cpu()
-        truth = y[:, None] == torch.arange(shares.shape[1])
-        return cls(shares.argmax(1) == y, (shares - truth.float()).square().sum(1))
-
-    @property
-    def accuracy(self) -> float:
-        return int(self.right.sum()) / len(self.right)
-
-    @property
-    def merit(self) -> tuple[float, float]:
-        """Higher is better. On a small split, equal accuracies are common."""
-        return self.accuracy, -float(self.loss.mean())

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from entanglement.data import Dataset
-from entanglement.measuring.records import Measurement
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.models import task_of
+from nasprobe.report.evidence import Evidence
 from nasprobe.result import Result
 from nasprobe.spaces import get_space
 from nasprobe.spaces.space import Space
@@ -80,10 +80,10 @@ def spaces_for(data: Dataset, space: Any, device: str) -> tuple[list[Space], Tas
     return [own], task
 
 
-def plan_for(hardness: Measurement, data: Dataset, seconds: float, device: str) -> Plan:
-    """Parameters grow with the samples, their dimension, and the hardest pair's entanglement."""
-    samples, dimension = len(data.y), hardness.intrinsic_dimension["mle"] or data.X[0].size ** 0.5
-    difficulty = 1 + ENTANGLEMENT_WEIGHT * hardness.pairs[0].entanglement
+def plan_for(evidence: Evidence, data: Dataset, seconds: float, device: str) -> Plan:
+    """Parameters grow with the samples, their dimension, and what a linear model gets wrong."""
+    samples, dimension = len(data.y), evidence.dimensions["mle"] or data.X[0].size ** 0.5
+    difficulty = 1 + ENTANGLEMENT_WEIGHT * evidence.linear_error
     params = max(PARAMS_PER_VALUE * samples * dimension * difficulty, MIN_PARAMS)
     work = TRAINING_SPEED[device.partition(":")[0]] * FINAL_SHARE * seconds / math.sqrt(samples)
     top = Capacity(round(params), math.ceil(work / LEAST_SEEN))

@@ -17,6 +17,8 @@ from entanglement.common.paths import user_path
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import load_dataset, resolve_data_dir
+from entanglement.data.holdout import choose_split
+from entanglement.data.split_keys import described
 from nasprobe.costs import Limit, Limits
 from nasprobe.picking import advice
 from nasprobe.picking.candidates import Candidate, Pool, scorer_for
@@ -45,6 +47,9 @@ def write_report(
     max_latency: Limit = None,
     space: str | Space | None = None,
     label: str | int | None = None,
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
     drop: str | Iterable[str | int] = (),
     embed: str | os.PathLike | None = None,
     image_size: int | None = None,
@@ -70,8 +75,10 @@ def write_report(
     )
     checked_output(page, (".html", ".htm"), [dataset, label, store])
     reading: dict[str, Any] = {"label": label, "split": split, "data_dir": data_dir}
-    reading |= {"drop": drop, "embed": embed, "image_size": image_size}
-    data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading)
+    reading |= {"drop": drop, "embed": embed, "image_size": image_size, "target_kind": target_kind}
+    keys = {"group": group, "time": time}
+    data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading, **keys)
+    data, _, held_out = choose_split(data, seed)
     spaces, task = spaces_for(data, space, device)
     options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
     scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
@@ -82,12 +89,12 @@ def write_report(
     ):
         scorers = {each.name: scorer_for(each, task, data, **scoring, **options) for each in spaces}
         evidence = gather(data, lambda: math.inf, True, **options)
-        pool = Pool([*scorers.values()], limits, plan_for(evidence.hardness, data, seconds, device))
+        pool = Pool([*scorers.values()], limits, plan_for(evidence, data, seconds, device))
         pool.fill(SCORED, Timer(math.inf))
         shown = _shown(pool, scorers)
-        views = views_of(data, task, evidence.hardness.pairs[0], shown[:BEST_SHOWN], **options)
+        views = views_of(data, task, evidence.hardest_pair, shown[:BEST_SHOWN], **options)
 
-    hardest = evidence.hardness.pairs[0]
+    hardest = evidence.hardest_pair
     found = {
         "answer": _answer(evidence, shown[0]),
         "advice": [*evidence.hardness.advice, *advice.on_labels(evidence)],
@@ -104,9 +111,11 @@ def write_report(
         "n_scored": len(pool.candidates),
         "capacity": pool.capacity,
         "input_shape": task.input_shape,
-        "intrinsic_dimension": evidence.hardness.intrinsic_dimension,
-        "hardest_pair": {"classes": hardest.classes, "entanglement": hardest.entanglement},
+        "intrinsic_dimension": evidence.dimensions,
+        "hardest_pair": hardest
+        and {"classes": hardest.classes, "entanglement": hardest.entanglement},
         "views": views,
+        "split": held_out,
         "settings": {
             "version": VERSION,
             "dataset": data.name,
@@ -114,6 +123,7 @@ def write_report(
             **limits.settings(),
             "space": space if space is None or isinstance(space, str) else spaces[0].name,
             **reading,
+            **{name: described(key) for name, key in keys.items()},
             "data_dir": resolve_data_dir(data_dir),
             **options,
             **scoring,

@@ -17,7 +17,8 @@ from nasprobe.picking.augmenting import Augmentation, safe_augmentation
 from nasprobe.picking.candidates import PARENTS, Candidate, Pool
 from nasprobe.picking.clock import Timer, ticking
 from nasprobe.picking.export import write_with
-from nasprobe.picking.models import Labelled, Marks, Scaled
+from nasprobe.picking.models import Labelled, Scaled
+from nasprobe.picking.objective import Objective
 from nasprobe.picking.recipe import Cycle, channels_last, train
 from nasprobe.spaces import SPACES
 
@@ -47,7 +48,8 @@ NEIGHBOURS_SHARE = 0.005
 class Standing(NamedTuple):
     """What a candidate's best weights reached on the validation split."""
 
-    merit: tuple[float, float] = (-1, 0)
+    merit: tuple[float, float] = (-math.inf, -math.inf)
+    accuracy: float | None = None
     epochs: float = 0
 
 
@@ -57,7 +59,9 @@ class Finalist:
     number: int
     round: Round = TRIAL
     standing: Standing = field(default=Standing())
-    trial_accuracy: float | None = None
+    trial: Standing = field(default=Standing())
+    trained_epochs: float = 0
+    """In all, also after its best weights."""
 
 
 @dataclass
@@ -65,6 +69,7 @@ class Race:
     """Each finalist's best weights are a file in ``folder``, so an interrupt loses little."""
 
     task: Task
+    objective: Objective
     train: Labelled
     validation: Labelled
     scaling: tuple[Tensor, Tensor]
@@ -105,26 +110,34 @@ class Race:
         """With its best weights, or with new ones."""
         space, arch = finalist.candidate.space, finalist.candidate.result.arch
         with own_random_state(self.seed):
-            model = Scaled(space.build(arch, self.task), *self.scaling)
+            model = Scaled(
+                space.build(arch, self.task), *self.scaling, *self.objective.output_units
+            )
         if (file := self._file(finalist)).exists():
             model.load_state_dict(torch.load(file, weights_only=True)["weights"])
         return model
 
-    def train_one(self, job: tuple[int, Cycle, Timer]) -> None:
+    def train_one(self, job: tuple[int, Cycle, Timer]) -> float:
+        """Returns the epochs that it had time for."""
         number, cycle, whole_round = job
         finalist = self.finalists[number]
-        model, (best, before) = self.model(finalist).to(self.device), finalist.standing
+        model, (best, _, before) = self.model(finalist).to(self.device), finalist.standing
         # Faster, but a user's network may call `view`, which then fails.
         if self.task.form == "images" and finalist.candidate.space.name in SPACES:
             channels_last(model.network)
         with own_random_state(self.seed + ROUNDS.index(finalist.round), self.device):
             cycle = cycle._replace(seconds=min(cycle.seconds, whole_round.left))
-            for epochs in train(model, self.train.to(self.device), cycle):
-                if (merit := Marks.of(model, self.validation).merit) > best:
-                    best = merit
-                    saved = {"weights": model.state_dict(), "standing": (merit, before + epochs)}
-                    file = self._file(finalist)
+            data = self.train.to(self.device)
+            for epochs in train(model, data, cycle, self.objective.training_loss):
+                if (marks := self.objective.marks(model, self.validation)).merit > best:
+                    best = marks.merit
+                    standing = best, marks.accuracy, before + epochs
+                    saved, file = (
+                        {"weights": model.state_dict(), "standing": standing},
+                        self._file(finalist),
+                    )
                     write_with(torch.save, saved, file.with_suffix(".part")).replace(file)
+        return epochs
 
     def _round(self, entered: Collection[Finalist], stage: Round, seconds: float) -> None:
         if not entered:
@@ -138,13 +151,15 @@ class Race:
         jobs = [(each.number, cycle, timer) for each in entered]
         try:
             with ticking(f"Training {len(entered)} in the {stage.name}", seconds):
-                list(run_tasks(Race.train_one, self, jobs, self.jobs, differentiates=True))
+                done = run_tasks(Race.train_one, self, jobs, self.jobs, differentiates=True)
+                for (number, *_), epochs in done:
+                    self.finalists[number].trained_epochs += epochs
         finally:
             for each in entered:
                 if (file := self._file(each)).exists():
                     each.standing = Standing(*torch.load(file, weights_only=True)["standing"])
                     if stage is TRIAL:
-                        each.trial_accuracy = each.standing.merit[0]
+                        each.trial = each.standing
 
     def _file(self, finalist: Finalist) -> Path:
         return self.folder / f"{finalist.number}.pt"

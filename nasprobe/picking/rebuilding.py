@@ -3,11 +3,17 @@
 from typing import Any
 
 from nasprobe.inputs.tasks import Task
+from nasprobe.picking.models import Scaled
 
 LOADING = """
 saved = torch.export.load("model.pt2").state_dict
 network.load_state_dict({key: saved["network." + key] for key in network.state_dict()})
 network.eval()  # it takes (samples - saved["mean"]) / saved["deviation"]"""
+OUTPUT_UNITS = """
+network.register_forward_hook(lambda *call: call[2] * saved["scale"] + saved["shift"])"""
+TREES = """import torch
+program = torch.export.load("model.pt2")
+network, saved = program.module(), program.state_dict  # trees, which take the samples unscaled"""
 
 
 def build_lines(arch: str, space: Any, task: Task) -> str:
@@ -27,5 +33,5 @@ def linear_lines(features: int, classes: int) -> str:
     )
 
 
-def with_weights(lines: str) -> str:
-    return f"import torch\n{lines}{LOADING}"
+def with_weights(lines: str, model: Scaled) -> str:
+    return f"import torch\n{lines}{LOADING}{OUTPUT_UNITS * (model.scale is not None)}"

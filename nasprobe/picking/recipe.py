@@ -1,13 +1,12 @@
 """The one recipe that trains every candidate: a cycle of AdamW that fills the time it is given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from entanglement.training import FusedAdamW
 from nasprobe.picking.augmenting import Augmentation
@@ -16,7 +15,6 @@ from nasprobe.picking.models import Labelled, as_floats
 
 RATE = 0.01
 WEIGHT_DECAY = 0.05
-SMOOTHING = 0.05
 WARM_UP = 0.1
 BATCH = {"cpu": 128, "cuda": 512}
 MIN_BATCH = 32
@@ -61,7 +59,9 @@ class Average:
             mean.copy_(held)
 
 
-def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
+def train(
+    model: nn.Module, data: Labelled, cycle: Cycle, loss: Callable[[Tensor, Tensor], Tensor]
+) -> Iterator[float]:
     """Train in place. Pauses now and then, and at the end, to yield the epochs done so far."""
     timer, count = Timer(cycle.seconds), len(data.y)
     size = min(BATCH[data.X.device.type], max(count // (2 * MIN_EPOCH), MIN_BATCH), count)
@@ -77,9 +77,9 @@ def train(model: nn.Module, data: Labelled, cycle: Cycle) -> Iterator[float]:
             norm.momentum = min(FORGETTING / step, 1)
         y = data.y[rows]
         X = cycle.augmentation.apply(data.X.index_select(0, rows).float(), y)
-        logits = model(as_floats(X))
+        outputs = model(as_floats(X))
         model.zero_grad()
-        functional.cross_entropy(logits, y, label_smoothing=SMOOTHING).backward()
+        loss(outputs, y).backward()
         for optimiser in optimisers:
             optimiser.step([weight.grad for weight in optimiser.weights], rate)
         average.update(step)

@@ -4,34 +4,45 @@ import copy
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from entanglement.common.workers import training_processes
-from entanglement.measures.separation.held_out import wilson_interval
+from entanglement.data.holdout import Split
 from nasprobe.costs import COSTS, Limits
 from nasprobe.networks.specimen import Specimen
-from nasprobe.picking import advice, rebuilding
-from nasprobe.picking.baselines import LINEAR, beats, fit_boosting, fit_linear
+from nasprobe.picking import rebuilding
+from nasprobe.picking.baselines import BOOSTING, LINEAR, fit_boosting, fit_linear, size_of
 from nasprobe.picking.candidates import Pool, scorer_for
 from nasprobe.picking.choice import Choice
 from nasprobe.picking.clock import Timer
-from nasprobe.picking.models import Labelled, Marks, scaling_of
+from nasprobe.picking.models import Labelled, Scaled, brightest_of, scaling_of
+from nasprobe.picking.objective import BEYOND_CHANCE, UNDEFINED, Marks, Objective
 from nasprobe.picking.planning import plan_for, spaces_for
-from nasprobe.picking.race import Finalist, Race
-from nasprobe.picking.splitting import Split
+from nasprobe.picking.race import Finalist, Race, Standing
 from nasprobe.report.evidence import gather
 
-# Each is a share of the time that is left when its step starts.
-EVIDENCE_SHARE, BASELINE_SHARE, SCORING_SHARE = 0.12, 0.06, 0.06
+# Each is a share of the time that is left when its step starts. Most baselines need far less.
+EVIDENCE_SHARE, LINEAR_SHARE, BOOSTING_SHARE, SCORING_SHARE = 0.12, 0.15, 0.4, 0.06
 SCORED = 400
 MIN_RANKED = 4
+NETWORK = "network"
+# In standard errors, the lead that a model needs over one that is simpler.
+LEAD_OVER = {LINEAR: 0.5, BOOSTING: 0}
 FINALIST_COLUMNS = [
-    *("space", "arch", "score", "promise", "params", "flops"),
-    *("trial_accuracy", "validation_accuracy", "epochs", "round"),
+    *("space", "arch", "score", "promise", "params", "flops", "trial_score", "validation_score"),
+    *("trial_accuracy", "validation_accuracy", "epochs", "trained_epochs", "round"),
 ]
+
+
+class Contender(NamedTuple):
+    """A model under its best decision rule, and its marks on the validation split."""
+
+    model: Scaled
+    marks: Marks
 
 
 class Run:
@@ -40,6 +51,7 @@ class Run:
     def __init__(
         self,
         split: Split,
+        objective: Objective,
         space: Any,
         limits: Limits,
         timer: Timer,
@@ -49,132 +61,160 @@ class Run:
         **options: Any,
     ) -> None:
         self.split, self.given_space, self.limits, self.timer = split, space, limits, timer
+        self.objective = objective
         spaces, self.task = spaces_for(split.train, space, options["device"])
         self.scorers = [
-            scorer_for(each, self.task, split.train, **scoring, **options) for each in spaces
+            scorer_for(space, self.task, split.train, **scoring, **options) for space in spaces
         ]
         seconds = timer.share(EVIDENCE_SHARE)
         self.evidence = gather(split.train, lambda: seconds.left, for_page, **options)
 
-        train, validation = (
-            Labelled.of(each, self.task) for each in (split.train, split.validation)
-        )
-        scaling = scaling_of(train.X)
-        self.linear = fit_linear(
-            train, validation, self.task.classes, scaling, timer.share(BASELINE_SHARE)
-        )
-        self.boosting = None
+        parts = Labelled.of(split.train, self.task), Labelled.of(split.validation, self.task)
+        scaling = scaling_of(parts[0].X)
+        fits = {LINEAR: fit_linear(*parts, objective, scaling, timer.share(LINEAR_SHARE))}
         if self.task.form == "vectors":
-            self.boosting = fit_boosting(
-                train, validation, timer.share(BASELINE_SHARE), options["seed"]
-            )
+            seconds = timer.share(BOOSTING_SHARE)
+            fits[BOOSTING] = fit_boosting(*parts, objective, seconds, options["seed"])
         options["jobs"] = training_processes(options["jobs"]) if options["device"] == "cpu" else 1
-        self.race = Race(self.task, train, validation, scaling, folder, **options)
+        self.race = Race(self.task, objective, *parts, scaling, folder, **options)
         self.pool: Pool | None = None
-        self.linear_costs = self._linear_costs()
+        self.cut_short = tuple(name for name, fit in fits.items() if fit.cut_short)
+        self.baselines = {name: self._contender(fit.model) for name, fit in fits.items()}
+        # The costs of those that may be handed over.
+        self.allowed = {name: costs for name in fits if (costs := self._costs(fits[name].model))}
 
     def search(self) -> None:
-        is_perfect = Marks.of(self.linear, self.race.validation).accuracy == 1
-        if self.linear_costs and self.evidence.is_linear and is_perfect:
+        is_perfect = self.baselines[LINEAR].marks.is_perfect
+        if LINEAR in self.allowed and self.evidence.is_linear and is_perfect:
             return
-        hardness, device = self.evidence.hardness, self.race.device
-        plan = plan_for(hardness, self.split.train, self.timer.seconds, device)
+        plan = plan_for(self.evidence, self.split.train, self.timer.seconds, self.race.device)
         self.pool = Pool(self.scorers, self.limits, plan)
         self.pool.fill(SCORED, self.timer.share(SCORING_SHARE))
         self.race.run(self.pool, self.timer)
 
     def has_model(self) -> bool:
-        return bool(self.linear_costs or self.race.ranked())
+        return bool(self.allowed or self.race.ranked())
 
     def choice(self, settings: dict[str, Any], interrupted: bool) -> Choice:
         """Only here is the test split looked at."""
-        split, data, ranked = self.split, self.split.train, self.race.ranked()
+        split, data, objective = self.split, self.split.train, self.objective
         winner: dict[str, Any] = {"latency_ms": None, **self._winner()}
         test = Labelled.of(split.test, self.task)
-        accuracy = Marks.of(winner["model"], test).accuracy
-        baselines = {
-            "largest_class": float(np.mean(split.test.y == np.bincount(data.y).argmax())),
-            LINEAR: Marks.of(self.linear, test).accuracy,
+        rivals = {
+            "mean" if data.has_numbers else "largest_class": objective.constant_marks(test),
+            **{name: objective.marks(rival.model, test) for name, rival in self.baselines.items()},
         }
-        if self.boosting:
-            baselines["gradient_boosting"] = self.boosting.score(test.X.numpy(), split.test.y)
+        marks = rivals.get(winner["arch"]) or objective.marks(winner["model"], test)
+        ranked, classes = self.race.ranked(), () if data.has_numbers else data.classes
         finalists = pd.DataFrame(
             map(self._row, ranked), columns=None if ranked else FINALIST_COLUMNS
         )
         shift, mirrored = vars(self.race.augmentation).values()
-        choice = Choice(
+        return Choice(
             **winner,
-            test_accuracy=accuracy,
-            test_interval=wilson_interval(accuracy, split.n_tested),
-            baselines=baselines,
+            metric=objective.name,
+            positive_class=objective.positive,
+            test_score=marks.score,
+            test_interval=marks.interval(split.test_units),
+            test_accuracy=marks.accuracy,
+            per_class=marks.per_class(classes),
+            baselines={name: rival.score for name, rival in rivals.items()},
+            cut_short=self.cut_short,
+            ruled_out=tuple(name for name in self.baselines if name not in self.allowed),
+            split=split.record,
             finalists=finalists,
-            score_spearman=_spearman(finalists[["score", "trial_accuracy"]]),
+            score_spearman=_spearman(finalists[["score", "trial_score"]]),
             n_scored=len(self.pool.candidates) if self.pool else 0,
             capacity=vars(self.pool.capacity) if self.pool else None,
             samples={name: len(getattr(split, name).y) for name in ("train", "validation", "test")},
-            augmentation={"shift": shift, "mirrored": [data.classes[code] for code in mirrored]},
-            classes=data.classes,
-            labels=data.labels,
+            augmentation={"shift": shift, "mirrored": [classes[code] for code in mirrored]},
+            classes=classes,
+            labels=data.labels[: len(classes)],
             encoding=data.encoding,
+            brightest=brightest_of(data),
             interrupted=interrupted,
             settings=settings,
             task=self.task,
-            _brightest=data.X.max(),
-        )
-        warnings = [*data.warnings, *split.warnings, *self.evidence.warnings]
-        if self.evidence.is_at_chance and advice.learnt_nothing(choice):
-            warnings.append(advice.AT_CHANCE)
-        if interrupted:
-            warnings.append("Stopped early. This is the best model so far.")
-        return replace(
-            choice,
-            advice=advice.advise(choice, self.evidence),
-            warnings=(*dict.fromkeys(warnings),),
+            warnings=(*data.warnings, *split.warnings, *self.evidence.warnings),
         )
 
     def _winner(self) -> dict[str, Any]:
-        """The leader, unless the linear model may be returned and is as good."""
-        validation = self.race.validation
-        if self.pool and (ranked := self.race.ranked()):
-            model, candidate = self.race.model(ranked[0]).eval(), ranked[0].candidate
-            marks = (Marks.of(each, validation) for each in (model, self.linear))
-            if not self.linear_costs or beats(*marks):
-                name, arch = candidate.space.name, candidate.result.arch
-                lines = rebuilding.build_lines(arch, self.given_space or name, self.task)
-                known = {"space": name, "arch": arch, "rebuild": rebuilding.with_weights(lines)}
-                return {"model": model, **known, **self.pool.costs(candidate)}
-        lines = rebuilding.linear_lines(math.prod(self.task.input_shape), self.task.classes)
-        known = {"space": LINEAR, "arch": LINEAR, "rebuild": rebuilding.with_weights(lines)}
-        return {"model": self.linear, **known, **self.linear_costs}
+        contenders = {name: self.baselines[name] for name in self.allowed}
+        if ranked := self.race.ranked():
+            contenders[NETWORK] = self._contender(self.race.model(ranked[0]).eval())
+        name = simplest_good({name: marks for name, (_, marks) in contenders.items()})
+        model = contenders[name].model
+        if name == NETWORK:
+            assert self.pool
+            candidate = ranked[0].candidate
+            space, arch = candidate.space.name, candidate.result.arch
+            lines = rebuilding.build_lines(arch, self.given_space or space, self.task)
+            costs = self.pool.costs(candidate)
+        else:
+            space, arch, costs = name, name, self.allowed[name]
+            lines = rebuilding.linear_lines(math.prod(self.task.input_shape), self.task.classes)
+        rebuild = rebuilding.TREES if name == BOOSTING else rebuilding.with_weights(lines, model)
+        return {"model": model, "space": space, "arch": arch, "rebuild": rebuild, **costs}
 
-    def _linear_costs(self) -> dict[str, float]:
-        """Empty if it can't be returned: it misses a limit, or the user asked for a space."""
-        flops = math.prod(self.task.input_shape) * self.task.classes
-        size = flops + self.task.classes, flops
-        protocol = self.scorers[0].protocol
-        specimen = Specimen(lambda: copy.deepcopy(self.linear), lambda: size, self.task, protocol)
-        costs = {name: COSTS[name].measure(specimen) for name in ("params", "flops", *self.limits)}
+    def _contender(self, model: Scaled) -> Contender:
+        marks = self.objective.marks(model, self.race.validation)
+        if (shift := marks.best_shift()) is None:
+            return Contender(model, marks)
+        rule = torch.ones(len(shift)), torch.tensor(shift).float()
+        model = Scaled(model.network, model.mean, model.deviation, *rule).eval()
+        return Contender(model, self.objective.marks(model, self.race.validation))
+
+    def _costs(self, baseline: Scaled) -> dict[str, float]:
+        """Empty if it can't be returned: it misses a limit, or the user asked for a network."""
+        if self.given_space is not None or self.limits.where is not None:
+            return {}
+        size, protocol = size_of(baseline), self.scorers[0].protocol
+        specimen = Specimen(lambda: copy.deepcopy(baseline), lambda: size, self.task, protocol)
+        costs = {
+            name: (COSTS[name].remeasure or COSTS[name].measure)(specimen)
+            for name in ("params", "flops", *self.limits)
+        }
         fits = all(costs[name] <= most for name, most in self.limits.items())
-        may_win = fits and self.given_space is None and self.limits.where is None
-        return {COSTS[name].field: cost for name, cost in costs.items()} if may_win else {}
+        return {COSTS[name].field: cost for name, cost in costs.items()} if fits else {}
 
     def _row(self, finalist: Finalist) -> dict[str, Any]:
         assert self.pool
-        candidate, (merit, epochs) = finalist.candidate, finalist.standing
+        candidate = finalist.candidate
         return {
             "space": candidate.space.name,
             "arch": candidate.result.arch,
             "score": candidate.result.score,
             "promise": candidate.promise,
             **self.pool.costs(candidate),
-            "trial_accuracy": finalist.trial_accuracy,
-            "validation_accuracy": merit[0],
-            "epochs": epochs,
+            "trial_score": _score(finalist.trial),
+            "validation_score": _score(finalist.standing),
+            "trial_accuracy": finalist.trial.accuracy,
+            "validation_accuracy": finalist.standing.accuracy,
+            "epochs": finalist.standing.epochs,
+            "trained_epochs": max(finalist.trained_epochs, finalist.standing.epochs),
             "round": finalist.round.name,
         }
 
 
+def simplest_good(contenders: dict[str, Marks]) -> str:
+    """Of models that come simplest first, the one to hand over. None beats it beyond chance."""
+    unbeaten = [
+        name
+        for name, marks in contenders.items()
+        if all(rival.score_lead(marks) <= BEYOND_CHANCE for rival in contenders.values())
+    ]
+    best = unbeaten.pop()
+    for simpler in reversed(unbeaten):
+        if contenders[best].lead(contenders[simpler]) <= LEAD_OVER[simpler]:
+            best = simpler
+    return best
+
+
+def _score(standing: Standing) -> float:
+    return score if (score := standing.merit[0]) > UNDEFINED else np.nan
+
+
 def _spearman(pairs: pd.DataFrame) -> float | None:
-    if len(pairs) < MIN_RANKED or pairs.nunique().min() == 1:
+    if len(pairs.dropna()) < MIN_RANKED or pairs.nunique().min() == 1:
         return None
     return float(pairs.corr("spearman").iloc[0, 1])

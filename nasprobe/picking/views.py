@@ -31,26 +31,30 @@ class View:
     index: int | None
     n_features: int
     intrinsic_dimension: dict[str, float]
-    entanglement: float
+    entanglement: float | None
 
 
 def views_of(
-    data: Dataset, task: Task, pair: Pair, candidates: Sequence[Candidate], **options: Any
+    data: Dataset, task: Task, pair: Pair | None, candidates: Sequence[Candidate], **options: Any
 ) -> list[View]:
     """The dimension of the whole, and the entanglement of ``pair``, on the same samples in each."""
-    seed, codes = options["seed"], np.array([data.class_index(name) for name in pair.classes])
-    pair_rows = np.concatenate([*class_samples(data.y, codes, SAMPLES // 2, seed).values()])
-    whole, hardest = (
-        scorer_for(
-            candidates[0].space, task, data.take(rows), samples=len(rows), **options
-        ).protocol
-        for rows in (choose_rows(len(data.y), SAMPLES, seed), pair_rows)
-    )
-    labels, views = hardest.labels().cpu().numpy(), []
+    seed = options["seed"]
+
+    def protocol_on(rows: np.ndarray) -> Protocol:
+        some = data.take(rows)
+        return scorer_for(candidates[0].space, task, some, samples=len(rows), **options).protocol
+
+    whole, hardest, views = protocol_on(choose_rows(len(data.y), SAMPLES, seed)), None, []
+    if pair:
+        codes = np.array([data.class_index(name) for name in pair.classes])
+        members = class_samples(data.y, codes, SAMPLES // 2, seed)
+        hardest = protocol_on(np.concatenate([*members.values()]))
     for each in progress([None, *candidates], "Untrained features"):
-        points = _features(whole, each)
+        points, error = _features(whole, each), None
         dimension = estimate_dimensions(points, ESTIMATORS, seed)
-        error = linear_error(_features(hardest, each), labels, seed=seed)
+        if hardest:
+            labels = hardest.labels().cpu().numpy()
+            error = linear_error(_features(hardest, each), labels, seed=seed)
         arch, index = (each.result.arch, each.result.index) if each else (None, None)
         views.append(View(arch, index, points.shape[1], dimension, error))
     return views

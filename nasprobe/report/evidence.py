@@ -6,16 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 from entanglement.auditing import audit
 from entanglement.auditing.inspection import fits
 from entanglement.auditing.records import Audit
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.holdout import choose_split
 from entanglement.data.limits import choose_rows
+from entanglement.measures.dimension import estimate_dimensions
 from entanglement.measuring import measure
 from entanglement.measuring.advice import MOSTLY_CHANCE
-from entanglement.measuring.records import Measurement
+from entanglement.measuring.records import Measurement, Pair
 from entanglement.samples.learning import LearningCurve, learning_curve
 
 MAX_SAMPLES, MAX_CLASSES, MAX_PIXELS = 20_000, 100, 32
@@ -25,6 +30,20 @@ CURVE_REPEATS, CURVE_SAMPLES, CURVE_PIXELS = 2, 2000, 24
 HURRIED_CLASSES, HURRIED_PER_CLASS = 12, 200
 AUDITED_A_SECOND, CURVE_SAMPLES_A_SECOND, LEAST_CURVE_SECONDS = 2000, 100, 6
 NOTABLE_GAIN, OVERLAPPING_ERROR = 0.015, 0.3
+FITTED_SAMPLES, FOLDS, TREES, TREE_FEATURES = 1500, 3, 20, 32
+CHANCE_R2, ENOUGH_R2, NOTABLE_R2 = 0.02, 0.98, 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How much of a numeric target ridge regression and a small forest explain, held out."""
+
+    n_samples: int
+    n_features: int
+    intrinsic_dimension: dict[str, float | None]
+    linear_r2: float
+    nonlinear_r2: float
+    advice: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,25 +51,46 @@ class Evidence:
     """``dataset`` is as it was measured: large images are shrunk, and a large set is sampled."""
 
     dataset: Dataset
-    hardness: Measurement
+    hardness: Measurement | Fit
     audit: Audit | None
     curve: LearningCurve | None
     warnings: tuple[str, ...]
 
     @property
+    def dimensions(self) -> dict[str, float | None]:
+        return self.hardness.intrinsic_dimension
+
+    @property
+    def hardest_pair(self) -> Pair | None:
+        return None if isinstance(self.hardness, Fit) else self.hardness.pairs[0]
+
+    @property
+    def linear_error(self) -> float:
+        """From 0 to 0.5, which is chance."""
+        if isinstance(self.hardness, Fit):
+            return (1 - max(self.hardness.linear_r2, 0)) / 2
+        return self.hardness.pairs[0].entanglement
+
+    @property
     def is_at_chance(self) -> bool:
+        if isinstance(self.hardness, Fit):
+            return max(self.hardness.linear_r2, self.hardness.nonlinear_r2) < CHANCE_R2
         return bool(
             np.mean([pair.reading == "chance" for pair in self.hardness.pairs]) >= MOSTLY_CHANCE
         )
 
     @property
     def is_linear(self) -> bool:
+        if isinstance(self.hardness, Fit):
+            return self.hardness.linear_r2 >= min(
+                ENOUGH_R2, self.hardness.nonlinear_r2 - NOTABLE_R2
+            )
         return all(pair.reading == "separable" for pair in self.hardness.pairs)
 
     @property
     def is_overlapping(self) -> bool:
         """Then a hard sample can't be told from a wrong label."""
-        return self.hardness.pairs[0].nonlinear_error > OVERLAPPING_ERROR
+        return bool(self.hardest_pair and self.hardest_pair.nonlinear_error > OVERLAPPING_ERROR)
 
     @property
     def curve_size(self) -> int:
@@ -70,38 +110,64 @@ class Evidence:
 def gather(
     data: Dataset, seconds_left: Callable[[], float], in_full: bool, **options: Any
 ) -> Evidence:
-    """Measure the pairs. ``in_full`` adds the labels and the curve, as far as time allows.
+    """Measure how hard it is. ``in_full`` adds the labels and the curve, as far as time allows.
 
     ``options`` are the seed, the jobs and the device.
     """
-    is_hurried = seconds_left() < math.inf
     data = _shrunk(data.take(choose_rows(len(data.y), MAX_SAMPLES, options["seed"])), MAX_PIXELS)
-    counts = np.bincount(data.y)
-    largest = np.argsort(-counts, kind="stable")[: HURRIED_CLASSES if is_hurried else MAX_CLASSES]
-    per_class = int(np.clip(MEASURED_SAMPLES // len(largest), *PER_CLASS))
-    hardness = measure(
-        data.take(np.isin(data.y, largest)),
-        measures=("lsvc", "dimension"),
-        **(
-            {"per_class": HURRIED_PER_CLASS, "estimators": "mle"}
-            if is_hurried
-            else {"per_class": per_class}
-        ),
-        **options,
-    )
-    # Their remedies are options of that command.
-    warnings = [text for text in hardness.warnings if "--per-class" not in text]
-    found, curve = None, None
-    if in_full and fits(data) and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:
-        found = audit(data, **options)
+    hardness: Measurement | Fit
+    if data.has_numbers:
+        hardness, warnings = _fit(data, options["seed"]), []
+    else:
+        hardness = _pairs(data, seconds_left() < math.inf, options)
+        # Their remedies are options of that command.
+        warnings = [text for text in hardness.warnings if "--per-class" not in text]
+    audited, curve = None, None
+    may_audit = in_full and not data.has_numbers and fits(data)
+    if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:
+        audited = audit(data, **options)
     if in_full and (work := seconds_left() * options["jobs"]) > LEAST_CURVE_SECONDS:
-        size = int(max(min(CURVE_SAMPLES, CURVE_SAMPLES_A_SECOND * work), 4 * len(counts)))
+        least = 0 if data.has_numbers else 4 * len(data.classes)
+        size = int(max(min(CURVE_SAMPLES, CURVE_SAMPLES_A_SECOND * work), least))
         try:
             small = _shrunk(data, CURVE_PIXELS)
             curve = learning_curve(small, repeats=CURVE_REPEATS, max_size=size, **options)
         except InputError as error:
             warnings.append(f"No learning curve: {error}")
-    return Evidence(data, hardness, found, curve, tuple(warnings))
+    return Evidence(data, hardness, audited, curve, tuple(warnings))
+
+
+def _pairs(data: Dataset, is_hurried: bool, options: dict[str, Any]) -> Measurement:
+    most = HURRIED_CLASSES if is_hurried else MAX_CLASSES
+    largest = np.argsort(-np.bincount(data.y), kind="stable")[:most]
+    sizes: dict[str, Any] = {"per_class": HURRIED_PER_CLASS, "estimators": "mle"}
+    if not is_hurried:
+        sizes = {"per_class": int(np.clip(MEASURED_SAMPLES // len(largest), *PER_CLASS))}
+    kept = data.take(np.isin(data.y, largest))
+    return measure(kept, measures=("lsvc", "dimension"), **sizes, **options)
+
+
+def _fit(data: Dataset, seed: int) -> Fit:
+    some, splitter, _ = choose_split(
+        data.take(choose_rows(len(data.y), FITTED_SAMPLES, seed)), seed
+    )
+    X, y = some.scaled().reshape(len(some.y), -1).astype(float), some.values
+    features = min(X.shape[1], TREE_FEATURES)
+    forest = ExtraTreesRegressor(
+        TREES, min_samples_leaf=3, max_features=features, random_state=seed
+    )
+    folds = splitter.folds(FOLDS, seed=seed)
+    linear, nonlinear = (
+        r2_score(
+            np.concatenate([y[test] for _, test in folds]),
+            np.concatenate(
+                [model.fit(X[train], y[train]).predict(X[test]) for train, test in folds]
+            ),
+        )
+        for model in (RidgeCV(10.0 ** np.arange(-3, 6)), forest)
+    )
+    dimension = estimate_dimensions(X, ["mle"], seed)["mle"]
+    return Fit(*X.shape, {"mle": dimension if dimension > 0 else None}, linear, nonlinear)
 
 
 def _shrunk(data: Dataset, side: int) -> Dataset:

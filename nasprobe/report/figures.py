@@ -54,10 +54,13 @@ def draw_front(axes: Axes, scored: Sequence[Result], front: Sequence[Result], ma
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
 
 
-def draw_finalists(axes: Axes, finalists: Rows) -> None:
-    _numbered(axes, *([row[name] for row in finalists] for name in ("score", "trial_accuracy")))
-    axes.set(xlabel="Untrained score", ylabel="Validation accuracy after the trial")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+def draw_finalists(axes: Axes, finalists: Rows, metric: str, is_share: bool) -> None:
+    scores, results = ([row[name] for row in finalists] for name in ("score", "trial_score"))
+    _numbered(axes, scores, np.array(results, float).tolist())
+    axes.set_xlabel("Untrained score")
+    axes.set_ylabel(f"Validation {metric[:30]} after the trial", parse_math=False)
+    if is_share:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _points(results: Sequence[Result]) -> tuple[list[int], list[float]]:

@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from entanglement.common.console import number, printable
+from entanglement.measuring.records import Measurement
 from entanglement.plots.boundary_samples import draw_boundary_samples
 from entanglement.plots.heat_map import draw_heat_map
 from entanglement.plots.learning_curve import draw_curve
@@ -20,24 +21,31 @@ from nasprobe.searching.front import pareto_front
 DOUBTS_SHOWN = 8
 BASELINES = {
     "largest_class": "Always the largest class",
+    "mean": "Always the mean",
     "linear": "Linear model",
     "gradient_boosting": "Gradient boosting",
 }
+PERCENTAGES = "accuracy", "balanced_accuracy"
+METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R\N{SUPERSCRIPT TWO}"}
 
 
 def render(evidence: Evidence, scored: Sequence[Result], found: Mapping[str, Any]) -> str:
     """``found`` is the JSON of ``pick``, which has ``finalists``, or of ``report``."""
-    data, hardness, finalists = evidence.dataset, evidence.hardness, found.get("finalists")
+    data, finalists, metric = evidence.dataset, found.get("finalists"), found.get("metric", "")
+    hardness, hardest = evidence.hardness, evidence.hardest_pair
     has_pictures = data.pictures is not None and len(found["input_shape"]) != 2
     front = pareto_front(scored, lambda result: result.flops)
     figures = {
-        "heat_map": len(hardness.pairs) > 1
+        "heat_map": isinstance(hardness, Measurement)
+        and len(hardness.pairs) > 1
         and embedded(draw_heat_map, hardness.classes, hardness.pairs, size=(5, 4.2)),
         "boundary": has_pictures
-        and embedded(draw_boundary_samples, data, hardness.pairs[0], size=(5, 4.2)),
+        and hardest
+        and embedded(draw_boundary_samples, data, hardest, size=(5, 4.2)),
         "curve": evidence.curve and embedded(draw_curve, evidence.curve.points),
         "front": scored and embedded(draw_front, scored, front, found.get("results", finalists)),
-        "finalists": finalists and embedded(draw_finalists, finalists),
+        "finalists": finalists
+        and embedded(draw_finalists, finalists, metric_name(metric), metric in PERCENTAGES),
     }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("nasprobe.report", "."),
@@ -47,13 +55,31 @@ def render(evidence: Evidence, scored: Sequence[Result], found: Mapping[str, Any
         lstrip_blocks=True,
     )
     templates.filters |= {"number": number, "count": short_count, "with_code": _with_code}
+    templates.filters["score"] = lambda value: score_text(value, metric)
     return templates.get_template("report.html" if finalists is None else "pick.html").render(
         {**vars(evidence), **found},
         figures=figures,
+        hardest=hardest,
+        metric_name=metric_name(metric),
         is_overlapping=evidence.is_overlapping,
         doubts=_doubts(evidence, has_pictures),
         baseline_names=BASELINES,
     )
+
+
+def metric_name(metric: str) -> str:
+    return METRICS.get(metric, metric)
+
+
+def score_text(value: float | None, metric: str) -> str:
+    """Accuracies are percentages, and an error in the target's units keeps three digits.
+
+    >>> score_text(0.9214, "accuracy"), score_text(0.9214, "r2"), score_text(-21408.3, "neg_...")
+    ('92.1%', '0.921', '-21,408')
+    """
+    size = abs(value or 0)
+    digits = ",.0f" if size >= 1000 else "#.3g" if metric.startswith("neg_") else ".3f"
+    return number(value, ".1%" if metric in PERCENTAGES else digits).rstrip(".")
 
 
 def short_count(value: float) -> str:
