@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from entanglement.auditing.inspection import METHOD, check_size, inspect
-from entanglement.auditing.overlap import load_test_set, shared_rows
+from entanglement.auditing.overlap import load_test_set
 from entanglement.auditing.records import Audit
 from entanglement.auditing.sample_table import input_rows, sample_table
 from entanglement.common.commands import PLOT_SUFFIXES
@@ -18,6 +18,7 @@ from entanglement.common.files import checked_output, write_csv
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.duplicates import shared_rows
 from entanglement.data.labels import class_list
 
 
@@ -77,7 +78,7 @@ def audit(
         found = inspect(dataset, seed, jobs)
         samples = sample_table(dataset, input_rows(X, dataset), found)
         if test:
-            partners, test_rows = shared_rows(dataset, test, seed)
+            partners, test_rows, _ = shared_rows(dataset, test, seed)
             samples["shared_with"] = pd.arrays.IntegerArray(partners, mask=partners < 0)
             if test.sources is not None:
                 samples["shared_file"] = np.where(partners < 0, None, test.sources[partners])

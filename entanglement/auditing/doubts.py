@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from entanglement.auditing.components import LEADING
 from entanglement.auditing.noise import Beliefs, Shortlist, true_classes
 from entanglement.auditing.votes import (
     LeaveOneOutRidge,
@@ -18,6 +17,7 @@ from entanglement.auditing.votes import (
 )
 from entanglement.common.console import progress_bar
 from entanglement.data import Dataset
+from entanglement.data.components import LEADING
 from entanglement.data.labels import name_list
 
 DOUBTFUL = 0.5

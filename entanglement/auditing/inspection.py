@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from entanglement.auditing import components, doubts, duplicates, votes
+from entanglement.auditing import doubts, votes
 from entanglement.common.errors import InputError
-from entanglement.data import Dataset
+from entanglement.data import Dataset, components, duplicates
 
 MAX_ROWS, MAX_VOTES = 1_000_000, 20_000_000
 

@@ -3,9 +3,6 @@
 import os
 from typing import Any
 
-import numpy as np
-
-from entanglement.auditing.duplicates import duplicate_groups
 from entanglement.auditing.inspection import MAX_ROWS
 from entanglement.common.errors import InputError, MissingSplit
 from entanglement.common.names import canonical_name
@@ -41,12 +38,3 @@ def load_test_set(
             "Pass a part of it."
         )
     return test
-
-
-def shared_rows(dataset: Dataset, test: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's first copy in ``test``, or -1, and the rows of ``test`` that have a copy."""
-    are_alike = not dataset.is_images or dataset.X.dtype == test.X.dtype
-    X = np.concatenate([part.X if are_alike else part.scaled() for part in (test, dataset)])
-    both = Dataset(dataset.name, X, np.zeros(len(X), np.int64), dataset.classes, dataset.labels)
-    in_test, in_data = np.split(duplicate_groups(both, seed=seed), [len(test.X)])
-    return np.where(in_data < len(test.X), in_data, -1), np.flatnonzero(np.isin(in_test, in_data))

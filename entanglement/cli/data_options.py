@@ -17,6 +17,24 @@ encoding_options = stacked(
         help="Embed images or text with this Hugging Face model: a name or a folder.",
     ),
 )
+target_kind_option = click.option(
+    "--target-kind",
+    type=click.Choice(["classes", "numbers"]),
+    help="Settle labels that could be either.  [default: by their values]",
+)
+# As ``group`` and ``time``, which ``load_dataset`` takes as they come.
+holdout_options = stacked(
+    click.option(
+        "--group",
+        metavar="COLUMN",
+        help="Keep each of these groups on one side of a split, or 'none'.  [default: detected]",
+    ),
+    click.option(
+        "--time",
+        metavar="COLUMN",
+        help="Test on the latest rows by this column, or 'none'.  [default: detected]",
+    ),
+)
 data_options = stacked(
     click.argument("data", required=False),
     click.option("--dataset", metavar="DATA", help="Another way to give DATA."),

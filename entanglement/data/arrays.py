@@ -27,12 +27,6 @@ def from_arrays(
                 raise
     elif need_labels:
         raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
-    are_fractions = labels.dtype.kind == "f" and (labels % 1).any()
-    if need_labels and are_fractions and len(labels) > max(10, len(samples) / 2):
-        raise InputError(
-            f"The labels of {name} are measurements, not classes: {len(labels):,} different "
-            f"values in {len(samples):,} samples. Choose another column, or cut this one into bins."
-        )
     return Dataset(name, samples, codes, class_names(labels), labels, target=target)
 
 

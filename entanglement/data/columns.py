@@ -151,6 +151,17 @@ def features(cells: Cells, how: Column) -> np.ndarray:
     return np.where(is_neither, 0.5, places == np.arange(len(how.categories))).astype(np.float32)
 
 
+def moments(cells: Cells) -> np.ndarray:
+    """Dates, durations or numbers as floats that keep their order, with NaN for a blank."""
+    if cells.are_numeric or _are_numbers(cells.counts):
+        return cells.table.numbers(cells.position, BLANKS)
+    if how := _durations(cells) or _dates(cells):
+        return _values(cells, how)
+    days = _days(cells.texts, "ISO8601")  # months, such as 2024-01
+    cells.refuse(np.isnan(days) & (cells.texts != ""), ", which is no date or number to sort by.")
+    return days
+
+
 def _two_values(cells: Cells, zero: str, one: str) -> Column:
     note = f"a category: 1 for {one!r}, 0 for {zero or 'a blank'!r}"
     return Column(cells.name, "category", note, categories=(one,), zero=zero)

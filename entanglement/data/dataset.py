@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from entanglement.common.errors import InputError
-from entanglement.data.encoding import Encoding
+from entanglement.data.encoding import DROPPED, Column, Encoding
 from entanglement.data.labels import Target
 from entanglement.data.limits import BLOCK_VALUES
+from entanglement.data.split_keys import SplitKey
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,12 +25,12 @@ PER_SAMPLE = ("X", "y", "sources", "files", "texts", "embedded_pictures")
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Samples and their classes.
+    """Samples and their labels, which are classes or numbers.
 
     Attributes:
         name: The canonical name, the path, or "arrays".
         X: Images ``(N, H, W, C)``, uint8 or float32, or float vectors ``(N, D)``; finite, unscaled.
-        y: Each sample's position in ``classes``.
+        y: Each sample's position in ``classes``. For numbers, use ``values``.
         classes: The user's name for each class.
         labels: The user's label value for each class: ``labels[y]`` restores their column.
         sources: Each sample's file within its image folder, for showing.
@@ -42,6 +44,7 @@ class Dataset:
         table: The whole table that the samples came from.
         taken: The rows that ``take`` has kept of those that were loaded.
         target: Whether the labels of the whole source are classes or numbers, and how many.
+        split_keys: The groups and times that a split is to go by, or could.
     """
 
     name: str
@@ -60,6 +63,26 @@ class Dataset:
     table: "Table | None" = field(default=None, repr=False)
     taken: np.ndarray | None = field(default=None, repr=False)
     target: Target = field(default=Target())
+    split_keys: tuple[SplitKey, ...] = field(default=(), repr=False)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether the labels are numbers to predict, and no classes."""
+        return self.target.kind == "numbers"
+
+    @property
+    def values(self) -> np.ndarray:
+        """Each sample's label as the user gave it, or as a float if the labels are numbers."""
+        return self.labels[self.y].astype(float) if self.has_numbers else self.labels[self.y]
+
+    def need_classes(self, command: str) -> None:
+        """Stop ``command`` from making classes out of measurements."""
+        if self.has_numbers:
+            raise InputError(
+                f"{command} needs classes, and the labels of {self.name} are measurements: "
+                f"{len(self.labels):,} different numbers. Choose another column, or cut this one "
+                "into bins. If the numbers do name classes, give --target-kind classes."
+            )
 
     @property
     def is_images(self) -> bool:
@@ -114,7 +137,38 @@ class Dataset:
         """These rows alone. ``classes`` stays whole, so codes keep their meaning."""
         whole = {name: getattr(self, name) for name in PER_SAMPLE}
         kept = {name: values[rows] for name, values in whole.items() if values is not None}
-        return replace(self, taken=self.source_rows[rows], **kept)
+        keys = tuple(key._replace(values=key.values[rows]) for key in self.split_keys)
+        return replace(self, taken=self.source_rows[rows], split_keys=keys, **kept)
+
+    def features_of(self, *names: str) -> np.ndarray:
+        """Whether each feature comes from one of these columns of a table."""
+        owners = [how.name for how in self.encoding.columns for _ in how.feature_names]
+        embedded = self.X[0].size - len(owners)
+        return np.array([owner in names for owner in owners] + [False] * embedded)
+
+    def without(self, *names: str, note: str = DROPPED) -> "Dataset":
+        """As if these columns had been dropped, also from the encoding and the warnings."""
+        if not set(names) & {how.name for how in self.encoding.columns}:
+            return self
+        kept = ~self.features_of(*names)
+        if not kept.any():
+            raise InputError(
+                f"{self.name} has no column of features but {', '.join(map(repr, names))}, which "
+                f"is {note}. Add columns, or give --group none and --time none."
+            )
+        columns = tuple(
+            Column(how.name, "left out", note) if how.name in names else how
+            for how in self.encoding.columns
+        )
+        starts = tuple(f"{self.name}: the column {name!r}" for name in names)
+        return replace(
+            self,
+            X=np.ascontiguousarray(self.X[:, kept]),
+            feature_names=tuple(compress(self.feature_names or (), kept)),
+            encoding=replace(self.encoding, columns=columns, shape=(int(kept.sum()),)),
+            leaks=tuple(name for name in self.leaks if name not in names),
+            warnings=tuple(text for text in self.warnings if not text.startswith(starts)),
+        )
 
     @cached_property
     def _offset_and_scale(self) -> tuple[Any, Any]:

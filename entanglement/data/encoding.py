@@ -7,6 +7,7 @@ from typing import Any, Literal
 Kind = Literal["number", "category", "date", "duration", "vector", "text", "left out"]
 DROPPED = "left out: dropped"
 IDENTIFIER = "left out: an identifier"
+SPLIT_BY = {"group": "left out: the split's groups", "time": "left out: the split's time"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Encoding:
         model_version: Its commit, or a digest of its folder.
         shape: One sample's shape in the end.
         classes: The names that the labels of test data are matched to.
+        has_numbers: Whether the labels are numbers to predict, as those of test data then are.
     """
 
     columns: tuple[Column, ...] = ()
@@ -63,6 +65,7 @@ class Encoding:
     model_version: str | None = None
     shape: tuple[int, ...] = ()
     classes: tuple[str, ...] = ()
+    has_numbers: bool = False
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Encoding":

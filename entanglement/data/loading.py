@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from entanglement.data.folders import read_folder
 from entanglement.data.labels import class_list, target_of
 from entanglement.data.locations import resolve_data_dir
 from entanglement.data.named import load_named
-from entanglement.data.numpy_files import read_npy, read_npz
+from entanglement.data.numpy_files import read_npy, read_npz, read_side_arrays
 from entanglement.data.request import Request, prepared, shrunk
+from entanglement.data.split_keys import GROUP_NAME, TIME_NAME, Role, SplitKey, asked_key, cells_of
 from entanglement.data.streams import LABEL_KEYS, axes_of, read_stream
 
+TARGET_KINDS = ("classes", "numbers")
 PATH_FORMS = "a .npz, .npy, .csv, .tsv, .xlsx, .parquet or .arff file, or a folder of images"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".data", ".test")
 
@@ -44,8 +47,11 @@ def load_dataset(
     per_class: int | None = None,
     like: Dataset | Encoding | None = None,
     device: Any = "cpu",
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
 ) -> Dataset:
-    """Load samples and their classes.
+    """Load samples and their labels, which are classes or numbers.
 
     Args:
         source: A name, a path, an array, tensor or DataFrame, an ``(X, y)`` tuple, a torch
@@ -69,10 +75,22 @@ def load_dataset(
         like: Read the source as this data set was read: the same columns, categories, image size
             and model.
         device: Where the model runs.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group: What a split keeps on one side: a column, an array's name in an ``.npz``, or a value
+            for each sample. It is no feature. "none" says that there are no groups.
+        time: Likewise, the dates or numbers by which the latest samples are tested on.
+
+    >>> data = load_dataset([[1.0], [2.0], [3.0]], [18.5, 31.0, 24.2])
+    >>> data.has_numbers, data.values
+    (True, array([18.5, 31. , 24.2]))
     """
+    earlier_keys = like.split_keys if isinstance(like, Dataset) else ()
     like = like.encoding if isinstance(like, Dataset) else like
     if like:
         image_size, embed = like.image_size, like.model
+        if need_labels and (like.has_numbers or like.classes):
+            target_kind = "numbers" if like.has_numbers else "classes"
+    split_by: dict[Role, Any] = {"group": group, "time": time}
     request = Request(
         y,
         check_choice("split", split, ("train", "test")),
@@ -84,6 +102,9 @@ def load_dataset(
         tuple(map(str, [drop] if isinstance(drop, str | int) else () if drop is None else drop)),
         None if embed is None else os.fspath(embed),
         like,
+        None if target_kind is None else check_choice("target_kind", target_kind, TARGET_KINDS),
+        {role: option for role, option in split_by.items() if option is not None},
+        earlier_keys,
     )
     if y is not None and label is not None:
         raise InputError("Give the labels as y or name them with label, not both.")
@@ -132,11 +153,30 @@ def _from_path(path: Path, request: Request) -> Dataset:
     if y is None and request.need_labels:
         raise InputError(f"{path} has no labels. Save them in it as y, or name them by --label.")
     data = from_arrays(printable(path), X, y, request.need_labels)
+    data = replace(data, split_keys=_npz_keys(path, len(data.y), request))
     warning = (
         f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "
         "held-out results look too good. Prune with --no-refill to avoid that."
     )
     return shrunk(replace(data, warnings=(warning,) if copies else ()), request)
+
+
+def _npz_keys(path: Path, count: int, request: Request) -> tuple[SplitKey, ...]:
+    """The arrays that were asked for as groups or times, and those that are named like one."""
+    asked = {name: role for role, name in request.key_columns.items()}
+
+    def role_of(name: str) -> Role | None:
+        is_group = GROUP_NAME.search(name.removesuffix("s")) or name.lower().endswith("_id")
+        return asked.get(name, "group" if is_group else "time" if TIME_NAME.search(name) else None)
+
+    keys = []
+    for name, values in read_side_arrays(path, request.split, role_of).items():
+        is_usable = values.shape == (count,) and name != request.label and not request.limit
+        if (role := role_of(name)) and (name in asked or is_usable):
+            with suppress(*[InputError] * (name not in asked)):
+                key = asked_key(role, cells_of(name, values, count))
+                keys.append(key._replace(standing="named"))
+    return tuple(keys)
 
 
 def _from_memory(source: Any, request: Request) -> Dataset:

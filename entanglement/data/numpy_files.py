@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -45,6 +45,15 @@ def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, Any
         labels = label or _find_key(keys, LABEL_KEYS, split)
         copies = np.count_nonzero(_read_member(archive, "is_copy")) if "is_copy" in keys else 0
         return _read_member(archive, samples), labels and _read_member(archive, labels), int(copies)
+
+
+def read_side_arrays(path: Path, split: str, wanted: Callable[[str], Any]) -> dict[str, np.ndarray]:
+    """The ``wanted`` arrays of a split, by their names less ``_train`` or ``_test``."""
+    with _explained(path), zipfile.ZipFile(path) as archive:
+        keys = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
+        stems = filter(wanted, dict.fromkeys(key.removesuffix(f"_{split}") for key in keys))
+        members = {stem: _find_key(keys, [stem.lower()], split) for stem in stems}
+        return {stem: _read_member(archive, key) for stem, key in members.items() if key}
 
 
 def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:

@@ -1,6 +1,7 @@
 """What the caller of ``load_dataset`` asked for, and bringing a data set that was read to it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from entanglement.common.errors import InputError, MissingSplit, check_integer
 from entanglement.data.cells import matches
 from entanglement.data.dataset import Dataset
-from entanglement.data.encoding import DROPPED, Encoding
+from entanglement.data.encoding import DROPPED, SPLIT_BY, Encoding
 from entanglement.data.images import default_size, resized
-from entanglement.data.labels import Unlabelled
+from entanglement.data.labels import UNLABELLED, Target, Unlabelled
 from entanglement.data.limits import check_size, choose_rows
+from entanglement.data.split_keys import Role, SplitKey, asked_key, cells_of, column_named
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class Request:
     drop: tuple[str, ...]
     embed: str | None
     like: Encoding | None
+    target_kind: str | None = None
+    # ``group`` and ``time`` as they were given, and the keys of the data set that is ``like`` this.
+    split_by: Mapping[Role, Any] = field(default_factory=dict)
+    earlier_keys: tuple[SplitKey, ...] = ()
+
+    @property
+    def key_columns(self) -> dict[Role, str]:
+        names = {role: column_named(option) for role, option in self.split_by.items()}
+        return {role: name for role, name in names.items() if name is not None}
 
     def refuse(self, name: object, *options: str) -> None:
         """Stop if an option was given that this source can't honour."""
@@ -40,6 +51,9 @@ class Request:
 def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, device: Any) -> Dataset:
     if request.drop and not request.like and DROPPED not in data.columns.values():
         raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
+    data = _with_keys(of_kind(data, request.target_kind), request)
+    if classes is not None or per_class is not None:
+        data.need_classes("Choosing by class")
     data = _in_classes(data, request.like.classes if request.like else (), request.need_labels)
     if classes is not None or per_class is not None:
         most = None if per_class is None else check_integer("per_class", per_class, 1)
@@ -60,11 +74,53 @@ def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, devi
         data = _in_shape(data, request.like.shape)
     names = data.classes if data.target.kind == "classes" else ()
     encoding = replace(data.encoding, shape=data.X.shape[1:], classes=names)
+    encoding = replace(encoding, has_numbers=data.has_numbers)
     return data if encoding == data.encoding else replace(data, encoding=encoding)
+
+
+def of_kind(data: Dataset, kind: str | None) -> Dataset:
+    if kind in (None, data.target.kind) or data.classes == (UNLABELLED,):
+        return data
+    if kind == "classes":
+        return replace(data, target=Target("classes", len(data.classes)))
+    try:
+        return replace(data, labels=data.labels.astype(float), target=Target("numbers", 1))
+    except ValueError as error:
+        raise InputError(
+            f"The labels of {data.name} are not all numbers ({error}). Correct them, or give "
+            "--target-kind classes."
+        ) from error
+
+
+def _with_keys(data: Dataset, request: Request) -> Dataset:
+    """Add the groups and times that came as values, and forget those that were ruled out."""
+    keys = data.split_keys
+    for role, option in request.split_by.items():
+        name, others = column_named(option), tuple(key for key in keys if key.role != role)
+        if name is None and isinstance(option, str):
+            keys = others
+        elif name is None:
+            keys = (*others, asked_key(role, cells_of(role, option, len(data.y))))
+        elif key := next((k for k in keys if k.role == role and _is_key(k, name, data)), None):
+            keys = (*others, key._replace(standing="asked"))
+            data = data.without(key.name, note=SPLIT_BY[role])
+        else:
+            raise InputError(
+                f"{data.name} has no column {name!r} to split by. Give {role}= a value for each "
+                "sample, or name a column of a table or an array of an .npz file."
+            )
+    return data if keys is data.split_keys else replace(data, split_keys=keys)
+
+
+def _is_key(key: SplitKey, name: str, data: Dataset) -> bool:
+    """A table's column may have been given by its number, or in another letter case."""
+    return key.name == name or data.columns.get(key.name) == SPLIT_BY[key.role]
 
 
 def _in_classes(data: Dataset, known: tuple[str, ...], need_labels: bool) -> Dataset:
     """Spell each class as an earlier data set does, where it is clearly one of its classes."""
+    if data.has_numbers:
+        return data
     if need_labels and data.classes in (("-1",), ("?",)) and data.classes[0] not in known:
         raise Unlabelled(f"{data.name} has no labels: they are all {data.classes[0]}.")
     places = matches(data.classes, known) if known else []

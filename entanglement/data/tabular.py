@@ -13,13 +13,14 @@ import pandas as pd
 from entanglement.common.errors import InputError
 from entanglement.data.arrays import as_array, from_arrays
 from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS, bare_number, clean, spelling
-from entanglement.data.columns import Cells, features, fit
+from entanglement.data.columns import MOST_CATEGORIES, Cells, features, fit
 from entanglement.data.dataset import Dataset
-from entanglement.data.encoding import DROPPED, IDENTIFIER, Column, Encoding
+from entanglement.data.encoding import DROPPED, IDENTIFIER, SPLIT_BY, Column, Encoding
 from entanglement.data.labels import FEW_CLASSES, Unlabelled, name_list, target_of
 from entanglement.data.leaks import find_leaks
 from entanglement.data.limits import check_size
-from entanglement.data.request import Request
+from entanglement.data.request import Request, of_kind
+from entanglement.data.split_keys import Role, SplitKey, asked_key, possible_key
 from entanglement.data.table import Table, read_table
 
 USUAL_LABELS = ("label", "labels", "class", "target")
@@ -32,7 +33,8 @@ def from_file(path: Path, request: Request) -> Dataset:
 
     def as_text(columns: Sequence[str]) -> list[int]:
         targets = _targets(str(path), columns, request)
-        return [n for n, name in enumerate(columns) if n in targets or name in categories]
+        texts = {*categories, request.key_columns.get("group")}
+        return [n for n, name in enumerate(columns) if n in targets or name in texts]
 
     are_new = bool(request.like) and not request.need_labels
     return _from_table(read_table(path, _known_names(request), as_text, are_new), request)
@@ -54,14 +56,19 @@ def _known_names(request: Request) -> set[str]:
     like = request.like or Encoding()
     label = request.label or like.label
     labels = [label, *label.split(",")] if label and not NUMBER.fullmatch(label) else USUAL_LABELS
-    return {*labels, *request.drop, *(how.name for how in like.columns)}
+    return {
+        *labels,
+        *request.drop,
+        *request.key_columns.values(),
+        *(how.name for how in like.columns),
+    }
 
 
 def _from_table(table: Table, request: Request) -> Dataset:
     if table.cells.empty:
         raise InputError(f"{table.name} is empty: it has no rows.")
     targets = _targets(table.name, table.columns, request)
-    y = _labels(table, targets) if targets else request.y
+    y = _labels(table, targets, request.target_kind) if targets else request.y
     like, label = request.like, ",".join(table.columns[n] for n in targets) or None
     plan = _same_plan(table, targets, like) if like else _plan(table, targets, request)
     names = tuple(name for how in plan for name in how.feature_names)
@@ -70,12 +77,14 @@ def _from_table(table: Table, request: Request) -> Dataset:
     # Text is embedded later, once it is known which rows are wanted.
     texts = [table.text(plan[how].position, blanks=True) for how in plan if how.kind == "text"]
     X = np.column_stack([*parts.values()] or [np.zeros(len(table.cells))])
-    data = from_arrays(table.name, X, y, request.need_labels)
+    data = of_kind(from_arrays(table.name, X, y, request.need_labels), request.target_kind)
     suspects = {how: parts[how] for how in parts if how.kind != "vector"}
     for how, cells in plan.items():
         if how.note == IDENTIFIER:
             suspects[how] = cells.series.to_numpy(float) if cells.are_numeric else cells.texts
-    leaks = find_leaks(data, suspects) if y is not None and not like else {}
+    # The features of a category with many values lump its rarer ones together.
+    codes = {how: plan[how].texts for how in plan if len(how.categories) == MOST_CATEGORIES}
+    leaks = find_leaks(data, suspects, codes) if y is not None and not like else {}
     told = (replace(c, note=c.note + "; it gives the label away" * (c.name in leaks)) for c in plan)
     return replace(
         data,
@@ -85,8 +94,23 @@ def _from_table(table: Table, request: Request) -> Dataset:
         leaks=tuple(leaks),
         encoding=Encoding(tuple(told), label),
         table=table,
+        split_keys=_split_keys(table, plan, request) if y is not None else (),
         texts=np.column_stack(texts) if texts else None,
     )
+
+
+def _split_keys(table: Table, plan: dict[Column, Cells], request: Request) -> tuple[SplitKey, ...]:
+    """The columns that were asked for, and those that could be a group or a time."""
+    if request.like:
+        columns = _columns_of(table)
+        earlier = (key for key in request.earlier_keys if key.name in columns)
+        return tuple(asked_key(key.role, columns[key.name]) for key in earlier)
+    roles: dict[str, Role] = {SPLIT_BY["group"]: "group", SPLIT_BY["time"]: "time"}
+    keys = (
+        asked_key(roles[how.note], cells) if how.note in roles else possible_key(cells, how)
+        for how, cells in plan.items()
+    )
+    return tuple(key for key in keys if key)
 
 
 def _targets(name: str, columns: Sequence[str], request: Request) -> list[int]:
@@ -99,7 +123,7 @@ def _targets(name: str, columns: Sequence[str], request: Request) -> list[int]:
         return [_find_column(name, columns, part, "--label") for part in parts]
     usual = [n for n, column in enumerate(columns) if column.casefold() in USUAL_LABELS]
     if len(usual) != 1 and request.need_labels:
-        raise _ask(f"Which column of {name} holds the classes?", columns, "--label")
+        raise _ask(f"Which column of {name} holds the labels?", columns, "--label")
     return usual if len(usual) == 1 else []
 
 
@@ -117,10 +141,20 @@ def _plan(table: Table, targets: list[int], request: Request) -> dict[Column, Ce
     """How to read each column but the label's."""
     columns, plan = _columns_of(table, request.embed is not None), {}
     dropped = {_find_column(table.name, list(columns), name, "--drop") for name in request.drop}
+    roles = {
+        _find_column(table.name, list(columns), name, f"--{role}"): role
+        for role, name in request.key_columns.items()
+    }
+    if len(roles) < len(request.key_columns):
+        raise InputError("--group and --time name the same column. Give only one of them.")
     for n, (name, cells) in enumerate(columns.items()):
         if n in dropped and n in targets:
             raise InputError(f"{table.name}: {name!r} holds the labels. Don't --drop it.")
-        if n in dropped or (n not in targets and UNNAMED.fullmatch(name)):
+        if n in roles and n in targets:
+            raise InputError(f"{table.name}: {name!r} holds the labels. Give another --{roles[n]}.")
+        if n in roles:
+            plan[Column(name, "left out", SPLIT_BY[roles[n]])] = cells
+        elif n in dropped or (n not in targets and UNNAMED.fullmatch(name)):
             plan[cells.left_out("dropped" if n in dropped else "unnamed, like an index")] = cells
         elif n not in targets:
             plan[fit(cells)] = cells
@@ -151,11 +185,13 @@ def _same_plan(table: Table, targets: list[int], like: Encoding) -> dict[Column,
 
 def _warnings(data: Dataset, plan: Collection[Column], leaks: Collection[str]) -> list[str]:
     """What a table may hold by accident."""
-    warnings = []
+    warnings, meant = [], (DROPPED, *SPLIT_BY.values())
     unused = [how for how in plan if how.kind == "left out" and how.name not in leaks]
-    for note in dict.fromkeys(how.note for how in unused if how.note != DROPPED):
+    for note in dict.fromkeys(how.note for how in unused if how.note not in meant):
         names = [how.name for how in unused if how.note == note]
         warnings.append(f"{data.name}: column(s) {name_list(names)} {note}.")
+    if data.has_numbers:
+        return warnings
     firsts = {spelling(name): name for name in reversed(data.classes)}
     if twin := next((name for name in data.classes if firsts[spelling(name)] != name), None):
         alike = f"{firsts[spelling(twin)]!r} and {twin!r} look alike"
@@ -182,7 +218,7 @@ def _ask(problem: str, columns: Sequence[str], option: str) -> InputError:
     return InputError(f"{problem} {remedy} The columns are: {shown}.")
 
 
-def _labels(table: Table, targets: list[int]) -> np.ndarray:
+def _labels(table: Table, targets: list[int], kind: str | None) -> np.ndarray:
     if targets[1:]:
         return np.column_stack([table.numbers(n, BLANKS) for n in targets])
     series = table.series[column := targets[0]]
@@ -190,11 +226,13 @@ def _labels(table: Table, targets: list[int]) -> np.ndarray:
         return as_array(table.name, list(series) if np.ndim(series.iloc[0]) else series)
     if not table.text(column, blanks=True).any():
         raise Unlabelled(f"{table.name} has no labels: {table.columns[column]!r} is all blank.")
+    if kind == "numbers":
+        return table.numbers(column)
     cells = table.text(column).tolist() if table.file else series.tolist()
     written = set(map(str, cells))
     known = [cell for cell in written if cell.casefold() not in BLANKS]
     are_numbers = all(bare_number(cell) and not re.match(r"0\d", cell) for cell in known)
-    are_many = are_numbers and len(known) > FEW_CLASSES
+    are_many = are_numbers and len(known) > FEW_CLASSES and kind is None
     if are_many and target_of(values := table.numbers(column, BLANKS)).kind == "numbers":
         return values
     # UCI's test files end each row in a full stop, and are often joined to the training rows.

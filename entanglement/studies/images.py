@@ -11,8 +11,8 @@ import torch
 from entanglement.common.compute import resolve_device, torch_threads
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.equal_rows import distinct_rows
 from entanglement.data.labels import name_list
-from entanglement.data.splits import distinct_rows
 from entanglement.measures.boundary.proximity import log_gradient_norms
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
 from entanglement.samples.curves import stratified_order

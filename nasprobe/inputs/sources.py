@@ -14,12 +14,12 @@ from entanglement.common.errors import InputError, check_choice
 from entanglement.common.paths import user_path
 from entanglement.data import Dataset, load_dataset
 from entanglement.data.dataset import is_series
+from entanglement.data.equal_rows import distinct_rows
 from entanglement.data.labels import Target, encode_labels, target_of
 from entanglement.data.limits import choose_rows
 from entanglement.data.loading import as_pandas
 from entanglement.data.numpy_files import read_npy
 from entanglement.data.photos import photo_crops
-from entanglement.data.splits import distinct_rows
 from entanglement.data.streams import inputs_of, is_indexed, read_pairs, split
 from nasprobe.inputs import batches
 from nasprobe.inputs.batches import Batch, as_batch, count, leading, map_samples, take

@@ -102,6 +102,7 @@ def pick(
     reading: dict[str, Any] = {"data_dir": data_dir, "label": label, "seed": seed, "device": device}
     form: dict[str, Any] = {"drop": drop, "embed": embed, "image_size": image_size}
     dataset = load_dataset(data, **reading, **form)
+    dataset.need_classes("pick")
     scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
     try:
         given_test = _test_set(data, test, dataset, reading)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from entanglement.auditing.duplicates import duplicate_groups
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.duplicates import duplicate_groups
 from entanglement.data.labels import name_list
 from entanglement.samples.curves import stratified_order
 from nasprobe.picking.models import check_units

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from entanglement.data.splits import equal_row_groups
+from entanglement.data.equal_rows import equal_row_groups
 from entanglement.measures.separation.forms import Coordinates, Distances, held
 from entanglement.measures.separation.held_out import (
     error_rate,

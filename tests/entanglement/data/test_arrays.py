@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from entanglement import InputError
 from entanglement.data import limits, load_dataset
-from entanglement.data.splits import distinct_rows
+from entanglement.data.equal_rows import distinct_rows
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 6, 3), dtype=np.uint8)
 IMAGES[0], IMAGES[1] = 0, 255
@@ -101,7 +101,6 @@ def test_unlabelled_data_is_one_class_and_take_keeps_the_classes():
         (VECTORS, None, "has no labels"),
         (VECTORS, [0, 1], "12 samples but 2 labels"),
         ([[1], [2]], ["cat", np.nan], "index 1 is missing"),
-        (VECTORS, VECTORS[:, 0], "measurements, not classes"),
         (VECTORS, np.ones((12, 3)), "one class per sample"),
         ({"X": VECTORS}, None, "from a dict"),
         ("cifar-11", None, "Give one of cifar10, cifar100"),

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from entanglement.data import Dataset
+from entanglement.data.dataset import Dataset
 from entanglement.data.limits import BLOCK_VALUES, choose_rows
 
 COMPONENTS = 128

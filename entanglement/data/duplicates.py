@@ -4,10 +4,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from entanglement.auditing.components import LEADING, blocks, flat_rows, principal_components
-from entanglement.auditing.neighbours import nearest_neighbours
-from entanglement.data import Dataset
-from entanglement.data.splits import equal_row_groups
+from entanglement.data.components import LEADING, blocks, flat_rows, principal_components
+from entanglement.data.dataset import Dataset
+from entanglement.data.equal_rows import equal_by_chance, equal_row_groups
+from entanglement.data.neighbours import nearest_neighbours
 
 NEIGHBOURS = 20
 # Near-duplicates are closer than these shares of the distance to that many neighbours. Noise and
@@ -23,14 +23,37 @@ def duplicate_groups(
 ) -> np.ndarray:
     """For each sample, the first row among it and its exact or near copies. Labels play no part.
 
+    Rows that are equal by chance, as in a few columns of few values, are no copies.
     Keep each group on one side of a split. ``points`` are the data set's ``principal_components``,
     if they are at hand.
     """
     equal = equal_row_groups(dataset.X)
-    rows = np.unique(equal, return_index=True)[1]
+    firsts = _near_groups(dataset, np.unique(equal, return_index=True)[1], seed, points)[equal]
+    are_samples = equal_by_chance(dataset.X, equal)
+    return np.where(are_samples | are_samples[firsts], np.arange(len(equal)), firsts)
+
+
+def shared_rows(
+    dataset: Dataset, test: Dataset, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each sample's first copy in ``test``, or -1; the rows of ``test`` that have a copy in the
+    data; and the `duplicate_groups` of ``test``.
+    """
+    are_alike = not dataset.is_images or dataset.X.dtype == test.X.dtype
+    X = np.concatenate([part.X if are_alike else part.scaled() for part in (test, dataset)])
+    both = Dataset(dataset.name, X, np.zeros(len(X), np.int64), dataset.classes, dataset.labels)
+    in_test, in_data = np.split(duplicate_groups(both, seed=seed), [len(test.X)])
+    partners = np.where(in_data < len(test.X), in_data, -1)
+    return partners, np.flatnonzero(np.isin(in_test, in_data)), in_test
+
+
+def _near_groups(
+    dataset: Dataset, rows: np.ndarray, seed: int, points: np.ndarray | None
+) -> np.ndarray:
+    """For each of these distinct rows, the first among it and its near copies."""
     count = min(NEIGHBOURS, len(rows) // 4)
     if count < 2:
-        return rows[equal]
+        return rows
     points = principal_components(dataset, seed) if points is None else points
     distances, neighbours = nearest_neighbours(points[rows, :LEADING], count, seed)
     # The median bounds the reach, or any small and remote cluster would pass for copies.
@@ -42,7 +65,7 @@ def duplicate_groups(
     holds = apart < NEAR_IN_FULL * _distances(dataset, rows[first], rows[far])
     links = coo_array((holds[holds], (first[holds], second[holds])), shape=(len(rows),) * 2)
     group = connected_components(links, directed=False)[1]
-    return rows[np.unique(group, return_index=True)[1]][group][equal]
+    return rows[np.unique(group, return_index=True)[1]][group]
 
 
 def _beyond_chance(distances: np.ndarray) -> float:

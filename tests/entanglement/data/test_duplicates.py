@@ -6,16 +6,16 @@ from PIL import Image
 from scipy.spatial import KDTree
 from sklearn.datasets import load_sample_image
 
-from entanglement.auditing.duplicates import duplicate_groups
-from entanglement.auditing.neighbours import nearest_neighbours
 from entanglement.data import load_dataset
+from entanglement.data.duplicates import duplicate_groups
+from entanglement.data.neighbours import nearest_neighbours
 
 
 def groups_of(X):
     return duplicate_groups(load_dataset(X, need_labels=False))
 
 
-@pytest.mark.parametrize("width", [1, 2, 5, 30, 300])
+@pytest.mark.parametrize("width", [2, 5, 30, 300])
 def test_planted_copies_are_found_and_chance_neighbours_are_not(width):
     X = np.random.default_rng(width).normal(size=(1000, width)).astype(np.float32)
     groups = groups_of(np.r_[X, X[:10], np.nextafter(X[10:20], np.float32(9))])
@@ -45,7 +45,7 @@ def test_equal_rows_are_one_group(count):
 
 
 def test_the_search_in_cells_finds_what_an_exact_search_does(monkeypatch):
-    monkeypatch.setattr("entanglement.auditing.neighbours.CELL_ROWS", 128)
+    monkeypatch.setattr("entanglement.data.neighbours.CELL_ROWS", 128)
     points = np.random.default_rng(0).normal(size=(2000, 5))
     distances, rows = nearest_neighbours(points, 5, seed=0)
     assert (rows[:, 0] == KDTree(points).query(points, 2)[1][:, 1]).mean() > 0.95
