@@ -114,24 +114,26 @@ class Metric:
 
 
 def resolve_metric(metric: Any, labels: np.ndarray | None = None) -> Metric:
-    """From a scorer, its name, a metric function, or ``module:name`` of either.
+    """A metric that is 1 at best. ``labels`` holds the user's label for each code."""
+    name, scorer = find_scorer(metric, is_binary=labels is not None and len(labels) == 2)
+    is_negated = "greater_is_better=False" in name
+    if is_negated or name.startswith("neg_") or name.endswith(("_loss", "_error")):
+        raise InputError(f"{name} is a loss, but a metric must be 1 at best. {METRIC_HINT}")
+    is_by_name = isinstance(metric, str) and ":" not in metric  # the second class is the positive
+    return Metric(name, scorer if labels is None or is_by_name else _on_labels(scorer, labels))
 
-    ``labels`` holds the user's label for each code.
-    """
+
+def find_scorer(metric: Any, is_binary: bool) -> tuple[str, Scorer]:
+    """With its name, from a scorer, its name, a metric function, or ``module:name`` of either."""
     named = getattr(metric, "func", metric)  # of a partial
     name = metric if isinstance(metric, str) else getattr(named, "__name__", repr(metric))
     if isinstance(metric, str) and ":" in metric:
         metric = _imported(metric)
     elif isinstance(metric, str) and metric.lower() in get_scorer_names():
-        name, labels = metric.lower(), None  # by name, the second class is the positive one
-        metric = get_scorer(name)
+        metric = get_scorer(name := metric.lower())
     if not callable(metric):
         raise InputError(f"Unknown metric {name!r}. {METRIC_HINT}")
-    is_negated = "greater_is_better=False" in name
-    if is_negated or name.startswith("neg_") or name.endswith(("_loss", "_error")):
-        raise InputError(f"{name} is a loss, but a metric must be 1 at best. {METRIC_HINT}")
-    scorer = _as_scorer(metric, is_binary=labels is not None and len(labels) == 2)
-    return Metric(name, scorer if labels is None else _on_labels(scorer, labels))
+    return name, _as_scorer(metric, is_binary)
 
 
 def _as_scorer(metric: Callable, is_binary: bool) -> Scorer:
