@@ -29,8 +29,9 @@ EVIDENCE_SHARE, LINEAR_SHARE, BOOSTING_SHARE, SCORING_SHARE = 0.12, 0.15, 0.4, 0
 SCORED = 400
 MIN_RANKED = 4
 NETWORK = "network"
-# In standard errors, the lead that a model needs over one that is simpler.
-LEAD_OVER = {LINEAR: 0.5, BOOSTING: 0}
+# In standard errors, the lead that a model needs over a simpler one. A network is the best of many
+# looks at the validation split, and on tables, where the baselines are as good, that flatters it.
+NEEDED_LEAD, NETWORK_LEAD_ON_TABLES = 0.5, 1.5
 FINALIST_COLUMNS = [
     *("space", "arch", "score", "promise", "params", "flops", "trial_score", "validation_score"),
     *("trial_accuracy", "validation_accuracy", "epochs", "trained_epochs", "round"),
@@ -141,7 +142,8 @@ class Run:
         contenders = {name: self.baselines[name] for name in self.allowed}
         if ranked := self.race.ranked():
             contenders[NETWORK] = self._contender(self.race.model(ranked[0]).eval())
-        name = simplest_good({name: marks for name, (_, marks) in contenders.items()})
+        marks = {name: contender.marks for name, contender in contenders.items()}
+        name = simplest_good(marks, is_table=self.task.form == "vectors")
         model = contenders[name].model
         if name == NETWORK:
             assert self.pool
@@ -195,17 +197,18 @@ class Run:
         }
 
 
-def simplest_good(contenders: dict[str, Marks]) -> str:
+def simplest_good(contenders: dict[str, Marks], is_table: bool) -> str:
     """Of models that come simplest first, the one to hand over. None beats it beyond chance."""
     unbeaten = [
         name
         for name, marks in contenders.items()
         if all(rival.score_lead(marks) <= BEYOND_CHANCE for rival in contenders.values())
     ]
-    best = unbeaten.pop()
-    for simpler in reversed(unbeaten):
-        if contenders[best].lead(contenders[simpler]) <= LEAD_OVER[simpler]:
-            best = simpler
+    best = unbeaten[0]
+    for name in unbeaten[1:]:
+        needed = NETWORK_LEAD_ON_TABLES if is_table and name == NETWORK else NEEDED_LEAD
+        if contenders[name].lead(contenders[best]) > needed:
+            best = name
     return best
 
 
