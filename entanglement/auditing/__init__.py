@@ -20,6 +20,7 @@ from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
 from entanglement.data.duplicates import shared_rows
 from entanglement.data.labels import class_list
+from entanglement.data.split_keys import described
 
 
 def audit(
@@ -39,6 +40,9 @@ def audit(
     seed: int = 0,
     jobs: int | None = None,
     device: Any = "cpu",
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
 ) -> Audit:
     """Find doubtful labels, near-duplicates, leaking columns and samples shared with a test set.
 
@@ -50,6 +54,8 @@ def audit(
         label: The label column of a table.
         drop: Columns of a table to leave out.
         embed: Compare images or text by their embeddings from this Hugging Face model.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group, time: What to split by: a column, a value for each sample, or "none".
         out: Write the table of samples to this ``.csv`` file.
         plot: Draw a contact sheet of images to this file. By default, ``out`` as ``.png``.
 
@@ -68,7 +74,8 @@ def audit(
     running: dict[str, Any] = {"data_dir": data_dir, "seed": seed, "device": device}
     form: dict[str, Any] = {"image_size": image_size, "drop": drop, "embed": embed}
     form["classes"] = class_list(classes)
-    dataset = load_dataset(X, y, **form, **reading, **running)
+    labelling: dict[str, Any] = {"target_kind": target_kind, "group": group, "time": time}
+    dataset = load_dataset(X, y, **form, **labelling, **reading, **running)
     _check_data(dataset, plot)
     if out and not plot and dataset.pictures is not None:
         plot = checked_output(out.with_suffix(".png"), PLOT_SUFFIXES, inputs)
@@ -83,7 +90,7 @@ def audit(
             if test.sources is not None:
                 samples["shared_file"] = np.where(partners < 0, None, test.sources[partners])
 
-    warnings = [*dataset.warnings, *(test.warnings if test else ()), *found.doubts.warnings]
+    warnings = [*found.dataset.warnings, *(test.warnings if test else ()), *found.doubts.warnings]
     if plot:
         from entanglement.plots.contact_sheet import save_contact_sheet
 
@@ -96,6 +103,7 @@ def audit(
         "against": test and test.name,
         **reading,
         **form,
+        **{name: described(option) for name, option in labelling.items()},
         "seed": seed,
         "device": str(device),
         "method": dict(METHOD),
@@ -108,8 +116,9 @@ def audit(
         n_conflicts=int((dataset.y[found.groups] != dataset.y).sum()),
         n_shared=int(samples.shared_with.count()) if test else None,
         shared_test_rows=tuple(test_rows.tolist()) if test else None,
-        columns=dataset.columns,
-        leaks=dataset.leaks,
+        columns=found.dataset.columns,
+        leaks=found.dataset.leaks,
+        split=found.split,
         settings=settings,
         warnings=tuple(warnings),
         plot=plot,
@@ -117,6 +126,7 @@ def audit(
 
 
 def _check_data(dataset: Dataset, plot: Path | None) -> None:
+    dataset.need_classes("audit")
     check_size(dataset)
     if (dataset.y == dataset.y[0]).all():
         raise InputError(

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 
 from entanglement.auditing.noise import Beliefs, Shortlist, true_classes
 from entanglement.auditing.votes import (
+    Folds,
     LeaveOneOutRidge,
     as_logits,
     forest_votes,
@@ -19,6 +21,7 @@ from entanglement.common.console import progress_bar
 from entanglement.data import Dataset
 from entanglement.data.components import LEADING
 from entanglement.data.labels import name_list
+from entanglement.data.splitter import Splitter
 
 DOUBTFUL = 0.5
 MANY_DOUBTFUL = 0.15
@@ -29,6 +32,12 @@ FOREST_COLUMNS = 200
 ACCIDENTAL_COPIES = 4
 # In nats. With less, the samples say nothing of their labels.
 LEAST_EVIDENCE = 5.0
+FOLDS = 5
+# Where classes overlap by a Gini impurity g, right labels pass for wrong at a rate of up to about
+# this times g squared. A picture or a text holds all that its labeller saw; a table may not.
+MIMICRY, TABLE_MIMICRY = 0.55, 1.15
+# A class is said to overlap too much if wrong labels would have to be this common to be flagged.
+BLIND_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,10 +54,10 @@ class Doubts:
 
 
 def doubt_labels(
-    dataset: Dataset, points: np.ndarray, groups: np.ndarray, *, seed: int, jobs: int
+    dataset: Dataset, points: np.ndarray, splitter: Splitter, *, seed: int, jobs: int
 ) -> Doubts:
-    """Judge every label from the other samples, given their components and duplicate groups."""
-    witness = _witnesses(dataset.y, groups)
+    """Judge every label from the other samples, given their components and what to hold out."""
+    witness = _witnesses(dataset.y, splitter.copies)
     rows = np.unique(witness)
     sizes = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
     rows = rows[sizes[dataset.y[rows]] >= SMALLEST_CLASS]
@@ -64,14 +73,23 @@ def doubt_labels(
         return Doubts(doubt, rival, tuple(warnings))
 
     is_narrow = not dataset.is_images and dataset.X.shape[1] <= FOREST_COLUMNS
+    folds = [] if splitter.is_random else splitter.take(rows).parts(FOLDS, seed)
+    folds = folds if len(folds) > 1 else []
     with progress_bar("Judging the labels", bar_format="{desc}..."):
-        fixed_votes = [forest_votes(dataset.scaled(rows), y, seed, jobs)] if is_narrow else []
-        doubt[rows], likeliest, is_informed = _judged(points[rows], y, fixed_votes, seed)
-    rival[rows] = codes[likeliest]
-    if not is_informed:
+        forest = [forest_votes(dataset.scaled(rows), y, folds, seed, jobs)] if is_narrow else []
+        mimicry = TABLE_MIMICRY if is_narrow else MIMICRY
+        judgement = _judged(points[rows], y, forest, folds, mimicry, seed)
+    doubt[rows], rival[rows] = judgement.doubt, codes[judgement.rival]
+    if not judgement.is_informed:
         warnings.append(
             "The labels are at chance: the samples say nothing about them, so a wrong label can't "
             "be told from a right one. Check the label column; for images or text, try --embed."
+        )
+    elif unclear := [dataset.classes[code] for code in np.sort(codes[judgement.is_unclear])]:
+        which = "The classes" if len(unclear) == len(codes) else f"The classes {name_list(unclear)}"
+        warnings.append(
+            f"{which} overlap too much to tell a wrong label from a hard sample, so few of their "
+            "labels are flagged. A higher doubt still marks a likelier mistake."
         )
     if (share := np.mean(doubt[witness] > DOUBTFUL)) > MANY_DOUBTFUL:
         warnings.append(
@@ -88,17 +106,30 @@ def _witnesses(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.where(is_accident, firsts[kind], np.arange(len(y)))
 
 
+class Judgement(NamedTuple):
+    """Each label's doubt and rival, each class's overlap, and whether the votes say anything."""
+
+    doubt: np.ndarray
+    rival: np.ndarray
+    is_unclear: np.ndarray
+    is_informed: bool
+
+
 def _judged(
-    points: np.ndarray, y: np.ndarray, fixed_votes: list[np.ndarray], seed: int
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each label's doubt and its likeliest rival, and whether the votes say anything."""
+    points: np.ndarray,
+    y: np.ndarray,
+    fixed_votes: list[np.ndarray],
+    folds: Folds,
+    mimicry: float,
+    seed: int,
+) -> Judgement:
     # Halfway to equal classes: a rare class is heard, and one wrong label in it is not too loud.
     weights = np.bincount(y)[y] ** -0.5
     weights /= weights.mean()
     kernel = kernel_features(points[:, :LEADING], weights, seed)
     voters = [
-        LeaveOneOutRidge(kernel, weights, KERNEL_PENALTY),
-        LeaveOneOutRidge(linear_features(points), weights, LINEAR_PENALTY),
+        LeaveOneOutRidge(kernel, weights, KERNEL_PENALTY, folds),
+        LeaveOneOutRidge(linear_features(points), weights, LINEAR_PENALTY, folds),
     ]
 
     def shares(trust: np.ndarray) -> list[np.ndarray]:
@@ -110,7 +141,7 @@ def _judged(
 
     first = shares(np.ones(len(y)))
     shortlist = Shortlist.of(functools.reduce(np.add, first), y, seed)
-    beliefs, evidence = believed(first)
+    beliefs, unlabelled, evidence = believed(first)
     del first
     is_given = shortlist.classes == y[:, None]
     if evidence > LEAST_EVIDENCE:
@@ -120,4 +151,27 @@ def _judged(
     others = beliefs * ~is_given
     likeliest = (others / shortlist.counts.clip(1)).argmax(axis=1)
     rivals = shortlist.classes[np.arange(len(y)), likeliest]
-    return others.sum(axis=1), rivals, evidence > LEAST_EVIDENCE
+    real, is_unclear = _beyond_overlap(others, unlabelled, y, shortlist, mimicry)
+    doubt = (others * np.sqrt(real[y, None] * real[shortlist.classes])).sum(axis=1)
+    return Judgement(doubt, rivals, is_unclear, evidence > LEAST_EVIDENCE)
+
+
+def _beyond_overlap(
+    others: np.ndarray, unlabelled: np.ndarray, y: np.ndarray, shortlist: Shortlist, mimicry: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each class's apparent mistakes that are real, and whether it is too unclear.
+
+    The noise model takes every confident miss for a wrong label, although overlap alone gives some.
+    Those that it could give are subtracted. Below a half the share tapers, which keeps the ranking.
+    """
+
+    def by_class(values: np.ndarray) -> np.ndarray:
+        return np.bincount(shortlist.classes.ravel(), values.ravel())
+
+    sizes = by_class(unlabelled).clip(1)
+    apparent = (np.bincount(y, others.sum(axis=1)) + by_class(others)) / (2 * sizes)
+    impurity = by_class(unlabelled * (1 - unlabelled / shortlist.counts.clip(1))) / sizes
+    mimicked = np.maximum(mimicry * impurity**2, 1e-12)
+    ratio = apparent / mimicked
+    real = np.where(ratio > 2, 1 - 1 / ratio.clip(2), ratio / 4)
+    return real, (real <= DOUBTFUL) & (2 * mimicked > BLIND_RATE)

@@ -1,12 +1,13 @@
 """One look at a data set, which ``audit`` reports and ``prune`` chooses by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from entanglement.auditing import doubts, votes
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset, components, duplicates
+from entanglement.data.holdout import SplitRecord, choose_split
 
 MAX_ROWS, MAX_VOTES = 1_000_000, 20_000_000
 
@@ -21,8 +22,13 @@ METHOD = {
 
 @dataclass(frozen=True)
 class Inspection:
-    """Each sample's principal components, the first row that it repeats, and its label's doubt."""
+    """Each sample's principal components, the first row that it repeats, and its label's doubt.
 
+    ``dataset`` is as it was judged, without the column that the ``split`` goes by.
+    """
+
+    dataset: Dataset
+    split: SplitRecord
     points: np.ndarray
     groups: np.ndarray
     doubts: doubts.Doubts
@@ -31,8 +37,15 @@ class Inspection:
 def inspect(dataset: Dataset, seed: int, jobs: int) -> Inspection:
     points = components.principal_components(dataset, seed)
     groups = duplicates.duplicate_groups(dataset, seed=seed, points=points)
-    judged = doubts.doubt_labels(dataset, points, groups, seed=seed, jobs=jobs)
-    return Inspection(points, groups, judged)
+    # A date stays a feature unless it is asked for: without it, an old rule looks like a mistake.
+    keys = tuple(k for k in dataset.split_keys if k.role == "group" or k.standing == "asked")
+    judged, splitter, split = choose_split(replace(dataset, split_keys=keys), seed, groups)
+    if judged.X.shape != dataset.X.shape:
+        points = components.principal_components(judged, seed)
+    if split.time:
+        split = replace(split, reason=f"Each label is judged by other periods of {split.time!r}.")
+    verdicts = doubts.doubt_labels(judged, points, splitter, seed=seed, jobs=jobs)
+    return Inspection(judged, split, points, groups, verdicts)
 
 
 def fits(dataset: Dataset) -> bool:

@@ -54,9 +54,12 @@ class Shortlist(NamedTuple):
 
 
 class Beliefs(NamedTuple):
-    """The probability of each shortlisted class, and the nats that the votes explain in all."""
+    """The probability of each shortlisted class, with the label known and ``unlabelled``, and the
+    nats that the votes explain in all.
+    """
 
     probabilities: np.ndarray
+    unlabelled: np.ndarray
     evidence: float
 
 
@@ -75,7 +78,7 @@ def true_classes(votes: np.ndarray, y: np.ndarray, shortlist: Shortlist | None =
     bounds = Bounds(np.where(is_weight, 0, -MOST_SPREADS / units), MOST_SPREADS / units)
     fit = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": STEPS, "ftol": 1e-6})
     sizes = np.bincount(y)
-    return Beliefs(model.probabilities(fit.x * units), -sizes @ np.log(sizes / len(y)) - fit.fun)
+    return Beliefs(*model.probabilities(fit.x * units), -sizes @ np.log(sizes / len(y)) - fit.fun)
 
 
 class NoiseModel:
@@ -109,10 +112,12 @@ class NoiseModel:
         # Left free, the fit would explain a rare class as slips from the large class it resembles.
         self._spread = CONFUSION_SPREAD * np.minimum(1, 2 * given / true)[self._fitted]
 
-    def probabilities(self, parameters: np.ndarray) -> np.ndarray:
-        mixing, _, likelihoods = self._terms(parameters)
+    def probabilities(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each shortlisted class's, given the sample and its label, and given the sample alone."""
+        mixing, elsewhere, likelihoods = self._terms(parameters)
         joint = mixing[self._places] * likelihoods
-        return joint / joint.sum(axis=1, keepdims=True)
+        likelihoods *= (np.bincount(self._true, mixing) + elsewhere)[self._classes]
+        return joint / joint.sum(1, keepdims=True), likelihoods / likelihoods.sum(1, keepdims=True)
 
     def loss(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative logarithm of the posterior, and its gradient."""

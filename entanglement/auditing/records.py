@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from entanglement.data.holdout import SplitRecord
+
 
 @dataclass(frozen=True, eq=False)
 class Audit:
@@ -25,6 +27,7 @@ class Audit:
         shared_test_rows: The rows of the test set that are also in the data; ``None`` without one.
         columns: How each column of a table was read, or why it was left out.
         leaks: The columns that give the label away.
+        split: Which samples were kept from vouching for a label, and why.
         settings: All that is needed to repeat the run.
         warnings: What was skipped or could not be had, and why.
         plot: The contact sheet's file, if one was drawn.
@@ -39,6 +42,7 @@ class Audit:
     shared_test_rows: tuple[int, ...] | None = field(repr=False)
     columns: dict[str, str] = field(repr=False)
     leaks: tuple[str, ...]
+    split: SplitRecord
     settings: dict[str, Any] = field(repr=False)
     warnings: tuple[str, ...]
     plot: Path | None = field(repr=False)

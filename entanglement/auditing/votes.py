@@ -1,5 +1,8 @@
 """What the other samples say of each sample's class, by models that did not see its label."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csr_array
@@ -17,24 +20,42 @@ CODE_LENGTH = 32
 SHARE_SCALE, SOFTNESS, LEAST_SHARE = 5, 0.03, 0.01
 
 
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
 class LeaveOneOutRidge:
     """Weighted ridge regression, which predicts each row from all the others in closed form.
 
     With the hat matrix ``H``, row ``i`` is predicted as ``((H Y)_i - H_ii Y_i) / (1 - H_ii)``.
-    ``H`` is kept as a factor of the size of ``features``, which it overwrites.
+    ``H`` is kept as a factor of the size of ``features``, which it overwrites. With ``folds``, a
+    row's whole fold is left out.
     """
 
-    def __init__(self, features: np.ndarray, weights: np.ndarray, penalty: float) -> None:
-        self._root = np.sqrt(weights).astype(features.dtype)[:, None]
+    def __init__(
+        self, features: np.ndarray, weights: np.ndarray, penalty: float, folds: Folds = ()
+    ) -> None:
+        self._root, self._folds = np.sqrt(weights).astype(features.dtype)[:, None], folds
         features *= self._root
         self._factor = _whitened(features, features.T @ features, penalty)
         self._leverage = np.einsum("ij,ij->i", self._factor, self._factor)[:, None]
 
     def predict(self, targets: np.ndarray | csr_array) -> np.ndarray:
         weighted = csr_array(targets).astype(self._root.dtype).multiply(self._root).tocoo()
+        if self._folds:
+            return self._by_fold(weighted.tocsr()) / self._root
         fitted = self._factor @ (weighted.T @ self._factor).T
         fitted[weighted.row, weighted.col] -= self._leverage[weighted.row, 0] * weighted.data
         fitted /= self._root * (1 - self._leverage)
+        return fitted
+
+    def _by_fold(self, weighted: csr_array) -> np.ndarray:
+        """The penalised Gram matrix of the factor is the identity, so a fold's part comes off."""
+        fitted = np.empty(weighted.shape, self._factor.dtype)
+        moments = (weighted.T @ self._factor).T
+        for _, test in self._folds:
+            held = self._factor[test]
+            gram = np.eye(held.shape[1]) - held.T @ held
+            fitted[test] = held @ np.linalg.solve(gram, moments - (weighted[test].T @ held).T)
         return fitted
 
 
@@ -51,24 +72,28 @@ def linear_features(points: np.ndarray) -> np.ndarray:
     return np.column_stack([_unit_spread(points), np.ones(len(points), points.dtype)])
 
 
-def forest_votes(X: np.ndarray, y: np.ndarray, seed: int, jobs: int) -> np.ndarray:
-    """Out-of-bag class shares. Trees ignore irrelevant columns, which blur every distance."""
+def forest_votes(X: np.ndarray, y: np.ndarray, folds: Folds, seed: int, jobs: int) -> np.ndarray:
+    """Class shares, out of bag or by ``folds``. Trees ignore columns that blur every distance."""
+    classes, every = y.max() + 1, np.arange(len(y))
+    kind: Any = ExtraTreesClassifier
+    targets = y
+    if classes > MOST_CLASSES:
+        # Each node would hold a share for every class. Short random codes split much the same.
+        codes = np.random.default_rng(seed).standard_normal((classes, CODE_LENGTH))
+        kind, targets = ExtraTreesRegressor, codes[y]
     settings = {"min_samples_leaf": 2, "max_features": 0.5, "random_state": seed, "n_jobs": jobs}
-    settings |= {"bootstrap": True, "max_samples": min(len(X), TREE_ROWS)}
-    classes = y.max() + 1
-    if classes <= MOST_CLASSES:
-        forest = ExtraTreesClassifier(TREES, oob_score=True, **settings)
-        return forest.fit(X, y).oob_decision_function_
-    # Each node would hold a share for every class. Short random codes give much the same splits.
-    codes = np.random.default_rng(seed).standard_normal((classes, CODE_LENGTH))
-    forest = ExtraTreesRegressor(TREES, **settings).fit(X, codes[y])
     shares, voters = np.zeros((len(X), classes), np.float32), np.zeros((len(X), 1), np.float32)
-    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        leaves, left_out = tree.apply(X), np.setdiff1d(np.arange(len(X)), drawn)
-        portions = 1 / np.bincount(leaves[drawn])[leaves[drawn]]
-        votes = csr_array((portions, (leaves[drawn], y[drawn])))[leaves[left_out]].tocoo()
-        shares[left_out[votes.row], votes.col] += votes.data
-        voters[left_out] += 1
+    for train, test in folds or [(every, every)]:
+        sampling = {"bootstrap": True, "max_samples": min(len(train), TREE_ROWS)}
+        forest = kind(TREES // 2 if folds else TREES, **sampling, **settings)
+        forest.fit(X[train], targets[train])
+        for tree, places in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+            leaves, drawn = tree.apply(X), train[places]
+            left_out = np.setdiff1d(test, drawn)
+            portions = 1 / np.bincount(leaves[drawn])[leaves[drawn]]
+            votes = csr_array((portions, (leaves[drawn], y[drawn])))[leaves[left_out]].tocoo()
+            shares[left_out[votes.row], votes.col] += votes.data
+            voters[left_out] += 1
     shares /= voters.clip(1)
     return shares
 

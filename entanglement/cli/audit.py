@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, classes_option, data_options
+from entanglement.cli.data_options import chosen_data, classes_option, labelled_options
 from entanglement.common.commands import FILE, common_options, emit
 from entanglement.common.console import format_table, number, paragraph
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@data_options
+@labelled_options
 @classes_option
 @click.option("--against", metavar="TEST", help="Find the samples shared with this test set.")
 @click.option("--top", type=click.IntRange(1), default=10, help="Doubtful labels to show.")
@@ -81,7 +81,9 @@ def _advice(result: "Audit") -> list[str]:
             "doubted too, so look before you relabel."
         ]
     else:
-        advice = ["No label is more likely wrong than right."]
+        advice = ["No label can be shown to be more likely wrong than right."]
+    if result.split.kind != "random":
+        advice.append(result.split.reason)
     if result.leaks:
         advice.append(f"These columns give the label away: {', '.join(map(repr, result.leaks))}.")
     if result.n_duplicates:

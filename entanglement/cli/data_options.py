@@ -43,6 +43,7 @@ data_options = stacked(
     split_option,
     encoding_options,
 )
+labelled_options = stacked(data_options, target_kind_option, holdout_options)
 classes_option = click.option(
     "--classes",
     nargs=2,

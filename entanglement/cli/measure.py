@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, data_options, pair_options
+from entanglement.cli.data_options import chosen_data, labelled_options, pair_options
 from entanglement.common.commands import FILE, common_options, emit, plot_option
 from entanglement.common.console import format_table, number, paragraph
 
@@ -17,7 +17,7 @@ NAME_LETTERS = 23  # what the table leaves for a pair's two names
 
 
 @click.command()
-@data_options
+@labelled_options
 @pair_options
 @click.option("--measures", default="lsvc,hessian,dimension", help="What to measure.")
 @click.option("--hessian-pairs", type=int, default=1, help="Hardest pairs to get a curvature.")
@@ -60,6 +60,8 @@ def _describe(result: "Measurement", top: int) -> str:
                 "is not, the classes overlap. Training accuracy flatters wide data."
             )
         )
+    if result.split and result.split.kind != "random":
+        parts.append(paragraph(result.split.reason))
     parts += [_curvature_line(pair) for pair in result.pairs if pair.curvature is not None]
     if result.intrinsic_dimension:
         parts.append(_dimension_lines(result))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from entanglement.cli.data_options import chosen_data, data_options, pair_options
+from entanglement.cli.data_options import chosen_data, labelled_options, pair_options
 from entanglement.common.commands import FILE, common_options, emit
 from entanglement.common.console import format_table, number, paragraph
 
@@ -15,16 +15,21 @@ if TYPE_CHECKING:
 
 PAIRS_SHOWN = 5
 ARRAYS = ("X", "y", "source_rows", "is_copy", "samples")
+NOT_TAKEN = {
+    "separate": (),
+    "train": ("refill", "noise", "per_class"),
+    "clean": ("refill", "noise", "per_class", "keep"),
+}
 
 
 @click.command()
-@data_options
+@labelled_options
 @pair_options
 @click.option(
     "--goal",
-    type=click.Choice(["separate", "train"], case_sensitive=False),
+    type=click.Choice(["separate", "train", "clean"], case_sensitive=False),
     default="separate",
-    help="An easier set, or a subset to train on.",
+    help="An easier set, a subset to train on, or all that is sound.",
 )
 @click.option("--keep", type=float, default=0.4, help="Share of each class to keep.")
 @click.option("--refill/--no-refill", default=True, help="Replace the rest by noisy copies.")
@@ -38,27 +43,28 @@ ARRAYS = ("X", "y", "source_rows", "is_copy", "samples")
 @click.option("--table", type=FILE, help="The per-sample table.  [default: OUT as .samples.csv]")
 @common_options
 def prune(out: Path, table: Path | None, as_json: bool, **options: Any) -> None:
-    """Keep a share of each class, to train on or to clear the boundary.
+    """Clean a data set, or keep a share to train on or to clear the boundary.
 
     DATA is a data set's name or path, and is never changed. By default a network ranks the samples
     by the norm of the loss's gradient, and the lowest of each class are kept. --goal train drops
     doubtful labels and duplicates, keeps samples that cover each class, and adds no copies.
+    --goal clean drops doubtful labels and duplicates, and nothing else.
     """
     data = chosen_data(options)
     table = table or out.with_suffix(".samples.csv")
-    is_for_training = options["goal"] == "train"
-    for name in ("refill", "noise", "per_class") if is_for_training else ():
+    goal = options["goal"]
+    for name in NOT_TAKEN[goal]:
         is_given = click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
         if is_given and options[name]:
             raise click.UsageError(
-                f"--goal train takes no --{name.replace('_', '-')}. Leave it out."
+                f"--goal {goal} takes no --{name.replace('_', '-')}. Leave it out."
             )
 
     from entanglement.pruning import prune as run
 
     result = run(data, out=out, table=table, **options)
     summary = {name: value for name, value in vars(result).items() if name not in ARRAYS}
-    text = _describe_subset(result) if is_for_training else _describe(result)
+    text = _describe(result) if goal == "separate" else _describe_subset(result)
     text += f"\nNew set: {out}\nSamples: {table}"
     emit({"out": out, "table": table, **summary}, text, as_json)
 
@@ -66,6 +72,7 @@ def prune(out: Path, table: Path | None, as_json: bool, **options: Any) -> None:
 def _describe_subset(result: "Pruning") -> str:
     samples = result.samples
     is_copy = samples.duplicate_of.notna() & ~samples.doubtful
+    spread = ", spread over each class" * (result.settings["goal"] == "train")
     kinds = {
         "doubtful labels": samples.doubtful,
         "near-duplicates": is_copy,
@@ -78,7 +85,7 @@ def _describe_subset(result: "Pruning") -> str:
         [
             format_table(["samples", "before", "kept"], rows),
             paragraph(
-                f"Kept {result.n_kept:,} of {result.n_samples:,} samples, spread over each class. "
+                f"Kept {result.n_kept:,} of {result.n_samples:,} samples{spread}. "
                 "They were chosen by their labels, so test on data that was split off first."
             ),
         ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, data_options
+from entanglement.cli.data_options import chosen_data, labelled_options
 from entanglement.common.commands import FILE, common_options, emit, plot_option
 from entanglement.common.console import format_table, number, paragraph
 from entanglement.common.files import plain
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@data_options
+@labelled_options
 @click.option("--target", type=float, default=0.9, help="Test score to reach, as a fraction.")
 @click.option(
-    "--model", metavar="MODULE:NAME", help="A scikit-learn classifier.  [default: a small network]"
+    "--model", metavar="MODULE:NAME", help="A scikit-learn estimator.  [default: a small network]"
 )
-@click.option("--metric", default="accuracy", help="A scikit-learn scorer's name, or MODULE:NAME.")
-@click.option("--repeats", type=int, help="Random splits.  [default: 5; images: 3]")
+@click.option(
+    "--metric",
+    help="A scikit-learn scorer's name, or MODULE:NAME.  [default: accuracy; numbers: r2]",
+)
+@click.option("--repeats", type=int, help="Splits to average.  [default: 5; images: 3]")
 @click.option("--max-size", type=int, help="Largest training size to try.  [default: all]")
 @plot_option
 @click.option("--out", type=FILE, help="Write the result as .json, or the curve as .csv.")
@@ -34,7 +37,7 @@ def samples(as_json: bool, **options: Any) -> None:
     model, is trained on more and more of it. What lies beyond the data is extrapolated.
     """
     data = chosen_data(options, default="digits")
-    if options["model"] or ":" in options["metric"]:
+    if options["model"] or ":" in (options["metric"] or ""):
         sys.path.append(str(Path.cwd()))  # so that the user's own module is found
 
     from entanglement.samples.needed import sample_complexity
@@ -60,16 +63,27 @@ def _describe(result: "SampleComplexity") -> str:
         for each in result.expected
     ]
     model = settings["model"] or f"a small {settings['network'].upper()}"
+    notes = [f"Sizes count all {len(result.classes)} classes."] if result.classes else []
+    notes.append(
+        f"The scores are those of {model}, on {settings['test_size']:,} held-out samples, over "
+        f"{settings['repeats']} splits. Another model may need fewer samples."
+    )
+    if result.split and result.split.kind != "random":
+        notes.append(result.split.reason)
+    if result.baselines:
+        scores = ", ".join(f"{name} {number(score)}" for name, score in result.baselines.items())
+        notes.append(f"At the largest size, the baselines score: {scores}.")
+    if result.leaks:
+        notes.append(
+            f"Without {', '.join(map(repr, result.leaks))}, which may give the label away, the "
+            f"score there is {number(result.without_leaks)}."
+        )
     return "\n\n".join(
         [
             format_table(["training size", f"test {metric}", "lowest", "highest"], rows, text=0),
             format_table(["extrapolated to", "training size", metric, confidence], expected),
             paragraph(_verdict(result, f"A test {metric} of {result.target:g}", confidence)),
-            paragraph(
-                f"Sizes count all {len(result.classes)} classes. The scores are those of {model}, "
-                f"on {settings['test_size']:,} held-out samples, over {settings['repeats']} "
-                "splits. Another model may need fewer samples."
-            ),
+            paragraph(" ".join(notes)),
         ]
     )
 
@@ -79,6 +93,8 @@ def _verdict(result: "SampleComplexity", goal: str, confidence: str) -> str:
     chance = (
         f"The chance that {result.expected[-1].size:,} samples are enough is {result.chance:.0%}."
     )
+    if needed is None and result.cut_short:
+        return f"{goal} was not reached, but the run was too short to tell: {result.cut_short}."
     if needed is None:
         return (
             f"{goal} looks out of reach: the curve ends at {last.accuracy:.3f}, and its likeliest "

@@ -1,5 +1,7 @@
 """Samples that are copies of each other, exactly or nearly."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -13,6 +15,8 @@ NEIGHBOURS = 20
 # Near-duplicates are closer than these shares of the distance to that many neighbours. Noise and
 # compression show less in the leading components than in all the values.
 NEAR, NEAR_IN_FULL, ROUNDING = 0.25, 0.45, 1e-4
+# In standard deviations. Rows that agree in many rare categories look close, whatever else differs.
+NEAR_IN_A_COLUMN = 0.03
 # The share of a table's rows that may be taken for near-duplicates by chance.
 CHANCE = 5e-4
 TINY = 1e-7
@@ -42,6 +46,7 @@ def shared_rows(
     are_alike = not dataset.is_images or dataset.X.dtype == test.X.dtype
     X = np.concatenate([part.X if are_alike else part.scaled() for part in (test, dataset)])
     both = Dataset(dataset.name, X, np.zeros(len(X), np.int64), dataset.classes, dataset.labels)
+    both = replace(both, encoding=dataset.encoding)
     in_test, in_data = np.split(duplicate_groups(both, seed=seed), [len(test.X)])
     partners = np.where(in_data < len(test.X), in_data, -1)
     return partners, np.flatnonzero(np.isin(in_test, in_data)), in_test
@@ -63,6 +68,8 @@ def _near_groups(
     second, far = neighbours[first, rank], neighbours[first, -1]
     apart = _distances(dataset, rows[first], rows[second])
     holds = apart < NEAR_IN_FULL * _distances(dataset, rows[first], rows[far])
+    if dataset.encoding.columns and not dataset.encoding.model:
+        holds &= _distances(dataset, rows[first], rows[second], np.inf) < NEAR_IN_A_COLUMN
     links = coo_array((holds[holds], (first[holds], second[holds])), shape=(len(rows),) * 2)
     group = connected_components(links, directed=False)[1]
     return rows[np.unique(group, return_index=True)[1]][group]
@@ -81,10 +88,12 @@ def _beyond_chance(distances: np.ndarray) -> float:
     return float(np.clip(share, ROUNDING, NEAR))
 
 
-def _distances(dataset: Dataset, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _distances(
+    dataset: Dataset, first: np.ndarray, second: np.ndarray, order: float = 2
+) -> np.ndarray:
     """The distance between each pair of rows, over all their values."""
     result = np.empty(len(first))
     for part in blocks(dataset, len(first)):
         gaps = flat_rows(dataset, first[part]) - flat_rows(dataset, second[part])
-        result[part] = np.linalg.norm(gaps, axis=1)
+        result[part] = np.linalg.norm(gaps, order, axis=1)
     return result

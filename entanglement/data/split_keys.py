@@ -45,7 +45,7 @@ def column_named(option: Any) -> str | None:
 
 
 def described(option: Any) -> Any:
-    """``group=`` or ``time=`` as it goes into a result's settings."""
+    """An option such as ``group=``, as it goes into a result's settings."""
     return option if option is None or isinstance(option, str | int) else "a value for each sample"
 
 

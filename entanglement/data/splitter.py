@@ -1,6 +1,6 @@
 """Dividing rows so that copies and groups stay on one side, and test rows come last in time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
@@ -32,6 +32,14 @@ class Splitter:
     def together(self) -> np.ndarray:
         """A number for each row, which the rows that must stay on one side share."""
         return self.copies if self.groups is None else self.groups
+
+    @property
+    def is_random(self) -> bool:
+        return self.groups is None and self.times is None
+
+    def take(self, rows: Rows) -> "Splitter":
+        """The splitter of these rows alone, which it numbers from 0."""
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
     def hold_out(
         self,
@@ -71,6 +79,12 @@ class Splitter:
         order = np.lexsort([np.random.default_rng(seed).random(len(strata)), strata])
         fold_of = (np.argsort(order) % count)[units]
         return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
+
+    def parts(self, count: int, seed: int = 0) -> list[tuple[Rows, Rows]]:
+        """As `folds`, but every row is tested once: a period has the other periods to train on."""
+        rows = np.arange(len(self.strata))
+        apart = self.together if self.times is None else self.units(rows).codes
+        return Splitter(self.strata, apart).folds(count, rows, seed)
 
     def units(self, rows: Rows) -> Units:
         """What an interval counts among these rows: periods, groups, or distinct samples."""

@@ -17,7 +17,10 @@ from entanglement.common.files import RESULT_SUFFIXES, checked_output, write_res
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
-from entanglement.data.labels import class_list
+from entanglement.data.holdout import SplitRecord, choose_split
+from entanglement.data.labels import UNLABELLED, class_list
+from entanglement.data.split_keys import described
+from entanglement.data.splitter import Splitter
 from entanglement.measures.boundary import curvature
 from entanglement.measures.boundary.network import SCHEDULE
 from entanglement.measures.dimension import ESTIMATORS, MAX_ROWS
@@ -71,6 +74,9 @@ def measure(
     embed: str | None = None,
     out: str | Path | None = None,
     plot: str | Path | None = None,
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
 ) -> Measurement:
     """Measure how hard the classes of a data set are to tell apart.
 
@@ -86,6 +92,8 @@ def measure(
         label: The label column of a table.
         drop: Columns of a table to leave out.
         embed: A Hugging Face model that turns images or text into the vectors to measure.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group, time: What to split by: a column, a value for each sample, or "none".
         out: Write the result to this ``.json`` file, or every pair to this ``.csv`` file.
         plot: Draw the result to this ``.png``, ``.svg`` or ``.pdf`` file.
 
@@ -106,6 +114,7 @@ def measure(
     wants_pairs = wanted != ["dimension"]
     reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
     reading |= {"drop": drop, "embed": embed}
+    labelling: dict[str, Any] = {"target_kind": target_kind, "group": group, "time": time}
     classes = pair_names(classes)
     dataset = _load(
         X,
@@ -117,7 +126,16 @@ def measure(
         seed=seed,
         device=device,
         **reading,
+        **labelling,
     )
+    splitter, record = None, None
+    if wants_pairs or classes:
+        dataset.need_classes("measure")
+    elif dataset.has_numbers:  # the dimension needs no labels
+        dataset = replace(dataset, y=np.zeros_like(dataset.y), classes=(UNLABELLED,))
+    if wants_pairs:
+        with at_most_threads(jobs):
+            dataset, splitter, record = _split(dataset, model is not None, seed)
     network = (
         FreshNetworks(dataset, device, jobs)
         if model is None
@@ -125,7 +143,7 @@ def measure(
     )
     named = named_pairs(dataset, classes)
     codes = classes_of(dataset, named)
-    plan = plan_pairs(dataset, named, per_class, seed) if wants_pairs else None
+    plan = plan_pairs(dataset, named, per_class, seed, splitter) if wants_pairs else None
     curved = hessian_pairs if "hessian" in wanted else 0
     find_dimensions: Callable[[], Dimensions] = Dimensions
     if "dimension" in wanted:
@@ -153,6 +171,7 @@ def measure(
         "version": VERSION,
         "data": dataset.name,
         **reading,
+        **{name: described(option) for name, option in labelling.items()},
         "classes": [[dataset.classes[code] for code in pair] for pair in named or ()] or None,
         "measures": wanted,
         "per_class": plan and plan.per_class,
@@ -175,6 +194,7 @@ def measure(
         advice=advice,
         columns=dataset.columns,
         leaks=dataset.leaks,
+        split=record,
     )
     if plot:
         from entanglement.plots.overview import save_overview
@@ -195,6 +215,18 @@ def _load(X: Any, y: Any, classes: Any, per_class: int | None, **options: Any) -
         return dataset
     warning = f"At most {most:,} samples of a class were embedded and counted: see --per-class."
     return replace(dataset, warnings=(*dataset.warnings, warning))
+
+
+def _split(
+    dataset: Dataset, has_model: bool, seed: int
+) -> tuple[Dataset, Splitter | None, SplitRecord]:
+    """With no splitter, a pair's folds are random but for the copies among its own rows."""
+    if has_model:  # it takes every column that it was given
+        asked = (key for key in dataset.split_keys if key.standing == "asked")
+        dataset = replace(dataset, split_keys=tuple(asked))
+    copies = None if dataset.split_keys else np.arange(len(dataset.y))
+    dataset, splitter, record = choose_split(dataset, seed, copies)
+    return dataset, None if splitter.is_random else splitter, record
 
 
 def _network_warnings(pair: Pair) -> list[str]:

@@ -38,7 +38,7 @@ class Symptoms:
 
 def symptoms(pair: BalancedPair) -> Symptoms:
     scores, signs = pair.kernel_scores()
-    sure = np.argsort(-np.abs(scores))[: int(SURE_SHARE * len(signs))]
+    sure = np.argsort(-np.abs(scores))[: max(1, int(SURE_SHARE * len(signs)))]
     scarce = error_rate(*pair.kernel_scores(scarce=True))
     return Symptoms(
         error_rate(scores, signs), scarce, error_rate(scores[sure], signs[sure]), len(sure)
@@ -80,6 +80,12 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
 
 
 def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str, ...]:
+    if pairs[0].n_samples < min(FEW_SAMPLES, _available(dataset, pairs[0]) / 2):
+        return (
+            f"Only {pairs[0].n_samples} samples of {names} were measured, which is too short a run "
+            "to tell whether the classes differ.",
+            "Raise --per-class.",
+        )
     if sum(pair.reading == "chance" for pair in pairs) >= MOSTLY_CHANCE * len(pairs):
         verdict = "The labels are at chance: neither classifier does clearly better than guessing."
         check = "Check that the labels are the right ones, and in the same order as the samples."
@@ -93,6 +99,11 @@ def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str
             f"A signal could hide in {pairs[0].n_samples} samples: get more.",
         )
     return verdict, check, _on_features(dataset)
+
+
+def _available(dataset: Dataset, pair: Pair) -> int:
+    """The samples that the pair would have without a limit for each class."""
+    return 2 * min(int(np.sum(dataset.y == dataset.classes.index(name))) for name in pair.classes)
 
 
 def _suspects_labels(found: Symptoms) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.equal_rows import equal_by_chance
 from entanglement.data.labels import name_list
+from entanglement.data.splitter import Splitter
 from entanglement.measures.copies import copy_groups
 from entanglement.measures.separation.pair import PER_CLASS
 from entanglement.measures.separation.sampling import FOLDS, balanced_rows, class_samples
@@ -27,13 +29,17 @@ NOTABLE_REPEATS = 0.05
 
 @dataclass(frozen=True)
 class Plan:
-    """The pairs that can be measured, the rows drawn from each class, and their copy groups."""
+    """The pairs that can be measured, the rows drawn from each class, and their copy groups.
+
+    There is a ``splitter`` if the split goes by groups or by time.
+    """
 
     pairs: list[Codes]
     samples: dict[int, np.ndarray]
     groups: np.ndarray
     per_class: int
     warnings: list[str]
+    splitter: Splitter | None = None
 
     def rows(self, pair: Codes) -> np.ndarray:
         return balanced_rows(self.samples[pair[0]], self.samples[pair[1]])
@@ -67,7 +73,11 @@ def classes_of(dataset: Dataset, pairs: list[Codes] | None) -> list[int]:
 
 
 def plan_pairs(
-    dataset: Dataset, pairs: list[Codes] | None, per_class: int | None, seed: int
+    dataset: Dataset,
+    pairs: list[Codes] | None,
+    per_class: int | None,
+    seed: int,
+    splitter: Splitter | None = None,
 ) -> Plan:
     """Plan ``pairs``, by default all, leaving out classes that are too small to cross-validate."""
     codes = classes_of(dataset, pairs)
@@ -88,7 +98,7 @@ def plan_pairs(
     _check_size(2 * sorted(map(len, drawn.values()))[-2], features)
 
     everything, groups = np.concatenate([*drawn.values()]), np.full(len(dataset.y), -1)
-    groups[everything] = copy_groups(dataset.X[everything])
+    groups[everything] = _copies(dataset.X[everything])
     distinct = {code: len(np.unique(groups[rows])) for code, rows in drawn.items()}
     samples = {code: rows for code, rows in drawn.items() if distinct[code] >= FOLDS}
     usable = [pair for pair in pairs or combinations(codes, 2) if samples.keys() >= set(pair)]
@@ -106,13 +116,23 @@ def plan_pairs(
             f"{repeats:.0%} of the samples repeat another. Equal samples are held out together, "
             "so the errors are those on samples never seen."
         )
+    if splitter and splitter.groups is not None:
+        lone = [code for code, rows in samples.items() if np.ptp(splitter.groups[rows]) == 0]
+        if names := name_list([dataset.classes[code] for code in lone]):
+            warnings.append(f"The classes {names} lie in one group each, so none can be learnt.")
     sizes = [2 * min(len(samples[code]) for code in pair) for pair in usable]
     if max(sizes) > UNEVEN_RATIO * min(sizes):
         warnings.append(
             f"Pairs rest on {min(sizes):,} to {max(sizes):,} samples, and fewer samples raise the "
             f"error. To compare them at one size, pass --per-class {min(sizes) // 2}."
         )
-    return Plan(usable, samples, groups, per_class, warnings)
+    return Plan(usable, samples, groups, per_class, warnings, splitter)
+
+
+def _copies(X: np.ndarray) -> np.ndarray:
+    """A number for each row, which its copies share, but not rows that equal it by chance."""
+    groups = copy_groups(X)
+    return np.where(equal_by_chance(X, groups), len(X) + np.arange(len(X)), groups)
 
 
 def _default_per_class(pairs: int, features: int) -> int:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from entanglement.data.holdout import SplitRecord
+
 
 @dataclass(frozen=True)
 class CurvePoint:
@@ -68,6 +70,7 @@ class Measurement:
         advice: What to do next, in two or three sentences; none if no pair was measured.
         columns: For a table, how each column was read, or why it was left out.
         leaks: The columns that give the label away.
+        split: How the held-out samples were chosen, and why; ``None`` if no pair was measured.
     """
 
     n_samples: int
@@ -81,3 +84,4 @@ class Measurement:
     advice: tuple[str, ...] = ()
     columns: dict[str, str] = field(default_factory=dict, repr=False)
     leaks: tuple[str, ...] = ()
+    split: SplitRecord | None = None

@@ -8,6 +8,7 @@ from entanglement.common.console import progress
 from entanglement.data import Dataset
 from entanglement.measures.distances import squared_distances, squared_lengths
 from entanglement.measures.separation.forms import Distances, in_working_precision, is_wide
+from entanglement.measures.separation.held_out import Z_95
 from entanglement.measures.separation.pair import BalancedPair
 from entanglement.measuring.plan import Codes, Plan
 from entanglement.measuring.records import CurvePoint, Pair
@@ -44,8 +45,9 @@ class PlannedPairs:
 
     def balanced(self, codes: Codes) -> BalancedPair:
         rows = self.plan.rows(codes)
+        apart = self.plan.groups[rows], self.plan.splitter and self.plan.splitter.take(rows)
         if codes not in self.blocks:
-            return BalancedPair(self.dataset.scaled(rows), self.plan.groups[rows])
+            return BalancedPair(self.dataset.scaled(rows), *apart)
         (a, b), half = codes, len(rows) // 2
         # The classes alternate, and either may come first.
         own = {code: slice(int(self.dataset.y[rows[0]] != code), None, 2) for code in codes}
@@ -56,13 +58,14 @@ class PlannedPairs:
             lengths[own[code]] = self.lengths[code][:half]
         squares[own[a], own[b]] = self.blocks[a, b][:half, :half]
         squares[own[b], own[a]] = self.blocks[a, b][:half, :half].T
-        return BalancedPair(Distances(squares, lengths), self.plan.groups[rows])
+        return BalancedPair(Distances(squares, lengths), *apart)
 
     def held_out(self, codes: Codes) -> tuple[float, tuple[tuple[int, ...], ...]]:
         """The linear error, which ranks the pairs, and each class's rows nearest the boundary."""
         pair, y = self.balanced(codes), self.dataset.y
-        order = np.argsort(np.abs(pair.distances[pair.distinct]), kind="stable")
-        nearest = self.plan.rows(codes)[pair.distinct][order]
+        shown = pair.distinct & pair.tested.any(axis=0)
+        order = np.argsort(np.abs(pair.distances[shown]), kind="stable")
+        nearest = self.plan.rows(codes)[shown][order]
         rows = (self.dataset.source_rows[nearest[y[nearest] == code]] for code in codes)
         return pair.linear_error, tuple(tuple(own[:BOUNDARY_ROWS].tolist()) for own in rows)
 
@@ -74,14 +77,16 @@ class PlannedPairs:
             pair.training_curve(),
             pair.interval(linear),
         )
-        size = len(pair.signs)
+        size, count = len(pair.signs), float(pair.distinct.sum())
+        if pair.splitter:  # as many independent samples as would give this interval near a half
+            count = min(count, (Z_95 / (interval[1] - interval[0])) ** 2)
         return Pair(
             classes=(self.dataset.classes[codes[0]], self.dataset.classes[codes[1]]),
             n_samples=size,
             entanglement=linear,
             interval=interval,
             nonlinear_error=nonlinear,
-            reading=_reading(linear, nonlinear, interval[0], int(pair.distinct.sum())),
+            reading=_reading(linear, nonlinear, interval[0], count),
             lsvc_train_accuracy=curve[size],
             lsvc_test_accuracy=1 - linear,
             lsvc_curve=tuple(CurvePoint(count / size, count, curve[count]) for count in curve),
@@ -89,7 +94,7 @@ class PlannedPairs:
         )
 
 
-def _reading(linear: float, nonlinear: float, lowest_linear: float, count: int) -> str:
+def _reading(linear: float, nonlinear: float, lowest_linear: float, count: float) -> str:
     if linear <= SEPARABLE_ERROR:
         return "separable"
     if min(linear, nonlinear) > max(CHANCE_FLOOR, 0.5 - CHANCE_DEVIATIONS * 0.5 / count**0.5):

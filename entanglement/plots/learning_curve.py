@@ -50,7 +50,7 @@ def draw_learning_curve(axes: Axes, result: "SampleComplexity") -> None:
             sizes, [point.accuracy for point in shown], "--", color=CURVE, label="extrapolated"
         )
         axes.fill_between(sizes, lower, upper, color=CURVE, alpha=0.15, linewidth=0)
-    verdict = "" if needed else " (looks out of reach)"
+    verdict = "" if needed or result.cut_short else " (looks out of reach)"
     axes.axhline(
         result.target, color=TARGET, linestyle=":", label=f"target {result.target:g}{verdict}"
     )

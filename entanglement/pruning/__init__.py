@@ -1,4 +1,4 @@
-"""Keep a share of each class: the samples far from the boundary, or the best ones to train on."""
+"""Keep some samples: the sound ones, the best to train on, or those far from the boundary."""
 
 import math
 import numbers
@@ -18,15 +18,16 @@ from entanglement.common.files import atomic_path, checked_output, write_csv
 from entanglement.common.version import VERSION
 from entanglement.common.workers import resolve_jobs
 from entanglement.data import Dataset, load_dataset
+from entanglement.data.split_keys import described
 from entanglement.measures.separation.sampling import FOLDS
 from entanglement.measuring.plan import named_pairs
 from entanglement.pruning.boundary import clear_boundary, mean_change
-from entanglement.pruning.herding import training_subset
+from entanglement.pruning.herding import cleaned, training_subset
 from entanglement.pruning.records import Choice, Pruning
 from entanglement.pruning.selection import NOISE
 from entanglement.pruning.writing import SUFFIXES, suffixes_for, write_arrays, write_subset
 
-GOALS = ("separate", "train")
+GOALS = ("separate", "train", "clean")
 
 
 @torch.inference_mode(False)
@@ -51,6 +52,9 @@ def prune(
     embed: str | Path | None = None,
     out: str | Path | None = None,
     table: str | Path | None = None,
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
 ) -> Pruning:
     """Keep a share of each class. ``X`` is not changed.
 
@@ -64,9 +68,12 @@ def prune(
         per_class: The most rows of each class on which entanglement is compared.
         label: The label column of a table.
         goal: "separate" keeps the samples whose loss changes least with the input, which makes an
-            easier set. "train" keeps a subset to train on, and never refills.
+            easier set. "train" keeps a subset to train on, and never refills. "clean" keeps
+            all but the doubtful labels and the duplicates, whatever ``keep`` is.
         drop: Columns of a table to leave out of the choice.
         embed: Choose images or text by their embeddings from this Hugging Face model.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group, time: As for `audit`: a column, a value for each sample, or "none".
         out: Write the new set here: arrays as ``.npz`` or, if there are no copies, a table's own
             rows or a list of files.
         table: Write ``samples`` to this ``.csv`` file.
@@ -86,23 +93,31 @@ def prune(
     if refill and out and out.suffix.lower() != ".npz":
         raise InputError(
             f"Can't write {out}: noisy copies need a name that ends in .npz. "
-            "For the input's own rows, use --goal train or --no-refill."
+            "For the input's own rows, use --goal train, --goal clean or --no-refill."
         )
     reading: dict[str, Any] = {"label": label, "split": split, "image_size": image_size}
     reading |= {"drop": drop, "embed": embed}
     classes = list(classes) if isinstance(classes, Iterator) else classes
     running: dict[str, Any] = {"seed": seed, "device": device}
-    dataset = load_dataset(X, y, classes=classes, data_dir=data_dir, **reading, **running)
+    labelling: dict[str, Any] = {"target_kind": target_kind, "group": group, "time": time}
+    dataset = load_dataset(
+        X, y, classes=classes, data_dir=data_dir, **reading, **labelling, **running
+    )
+    dataset.need_classes("prune")
     pairs, rows = named_pairs(dataset, classes), input_rows(X, dataset)
     if out:
         checked_output(out, suffixes_for(X, dataset))
 
     with at_most_threads(jobs):
         found: Inspection | None
-        if goal == "train":
+        if goal != "separate":
             check_size(dataset)
             found = inspect(dataset, seed, jobs)
-            choice = training_subset(dataset, found, keep, seed)
+            choice = (
+                cleaned(dataset, found)
+                if goal == "clean"
+                else training_subset(dataset, found, keep, seed)
+            )
         else:
             spread = noise if refill else None
             choice = clear_boundary(
@@ -114,9 +129,10 @@ def prune(
         "version": VERSION,
         "data": dataset.name,
         **reading,
+        **{name: described(option) for name, option in labelling.items()},
         "classes": [[dataset.classes[code] for code in pair] for pair in pairs or ()] or None,
         "goal": goal,
-        "keep": float(keep),
+        "keep": None if goal == "clean" else float(keep),
         "refill": refill,
         "noise": float(noise),
         "seed": seed,

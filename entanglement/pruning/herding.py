@@ -35,12 +35,25 @@ def training_subset(dataset: Dataset, found: Inspection, keep: float, seed: int)
     warnings = list(doubts.warnings)
     if forced := (kept & doubts.doubtful).sum():
         warnings.append(f"{forced:,} doubtful label(s) were kept to fill the share. Lower --keep.")
+    return _choice(dataset, kept, warnings, hardest=HARDEST, kernel_width=KERNEL_WIDTH)
+
+
+def cleaned(dataset: Dataset, inspection: Inspection) -> Choice:
+    """All but the doubtful labels and, of the copies that are left, the least doubted one."""
+    doubts = inspection.doubts
+    order = np.argsort(doubts.doubt, kind="stable")
+    kept = np.zeros(len(order), dtype=bool)
+    kept[order[first_of_group(inspection.groups[order])]] = True
+    return _choice(dataset, kept & ~doubts.doubtful, list(doubts.warnings))
+
+
+def _choice(dataset: Dataset, kept: np.ndarray, warnings: list[str], **method: float) -> Choice:
     return Choice(
         X=(dataset.X if dataset.pictures is None else dataset.pictures)[kept],
         sources=np.flatnonzero(kept),
         kept=kept,
         columns={},
-        settings={"method": {**METHOD, "hardest": HARDEST, "kernel_width": KERNEL_WIDTH}},
+        settings={"method": METHOD | method},
         warnings=tuple(warnings),
     )
 

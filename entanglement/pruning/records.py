@@ -53,7 +53,7 @@ class Pruning:
         n_samples: The input rows.
         n_kept: Those that were kept.
         before: The mean of the pairs' ``before``; ``after`` and ``after_random`` likewise.
-        pairs: The class pairs, most entangled first. The goal "train" compares none.
+        pairs: The class pairs, most entangled first. Only the goal "separate" compares any.
         settings: All that is needed to repeat the run.
         warnings: What was skipped or could not be had, and why.
         columns: How each column of a table was read, or why it was left out.

@@ -9,15 +9,28 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+    is_regressor,
+)
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metaestimators import available_if
 
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.samples.learners import Scores, Splits
 
-METRIC_HINT = "Try accuracy, balanced_accuracy, f1_macro, roc_auc_ovr or matthews_corrcoef."
+METRIC_HINT = "Try accuracy, balanced_accuracy, f1_macro or roc_auc_ovr; for numbers, r2."
 METRIC_ERRORS = AttributeError, LookupError, TypeError, ValueError
 
 Scorer = Callable[[Any, np.ndarray, np.ndarray], float]
@@ -37,6 +50,13 @@ class _Answered(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         return X[:, 1] - X[:, 0] if self.classes == 2 else X
+
+
+class _Predicted(RegressorMixin, BaseEstimator):
+    """The same for numbers: its input is the predictions."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
 
 
 class _Relabelled(ClassifierMixin, BaseEstimator):
@@ -102,15 +122,19 @@ class Metric:
             value = float(self.scorer(model, X, y))
         except METRIC_ERRORS as error:
             raise InputError(f"Can't score by {self.name}: {error} {METRIC_HINT}") from error
+        if y.dtype.kind == "f" and value < -1:  # one wild fit would swamp the mean R²
+            return -1.0
         if not -1 <= value <= 1 + 1e-9:
             raise InputError(
                 f"{self.name} gave {value:g}, but a metric must be 1 at best. {METRIC_HINT}"
             )
         return value
 
-    def of_probabilities(self, probabilities: np.ndarray, y: np.ndarray) -> float:
+    def of_answers(self, answers: np.ndarray, y: np.ndarray) -> float:
+        """The score of predicted numbers, or of each class's probability."""
+        model = _Predicted() if answers.ndim == 1 else _Answered(answers.shape[1])
         with warnings.catch_warnings(action="ignore"):  # of classes that a tiny fit never names
-            return self(_Answered(probabilities.shape[1]), probabilities, y)
+            return self(model, answers, y)
 
 
 def resolve_metric(metric: Any, labels: np.ndarray | None = None) -> Metric:
@@ -174,14 +198,21 @@ class EstimatorLearner:
         model = clone(self.estimator)
         unseeded = [name for name, value in _parameters(model, "random_state") if value is None]
         model.set_params(**dict.fromkeys(unseeded, seed))
+
+        def score(places: np.ndarray) -> float:
+            return self.metric(model, splits.X[test[places]], splits.y[test[places]])
+
         recording = warnings.catch_warnings(record=True, action="always")
         with recording as caught, config_context(**self.config):
             try:
                 model.fit(splits.X[train], splits.y[train])
-                value = self.metric(model, splits.X[test], splits.y[test])
+                value = score(np.arange(len(test)))
             except (ValueError, TypeError, ArithmeticError, IndexError) as error:
                 return Scores(failure=" ".join(str(error).split()))
-        return Scores([value], warnings=tuple(str(each.message).split("\n")[0] for each in caught))
+            said = tuple(str(warning.message).split("\n")[0] for warning in caught)
+            was_cut_short = any(issubclass(w.category, ConvergenceWarning) for w in caught)
+            interval = splits.interval(score, size, self.metric.name)
+        return Scores([value], None, said, interval, was_cut_short)
 
 
 def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
@@ -195,8 +226,14 @@ def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
             f"Can't make a scikit-learn estimator of {model!r:.80}: {error} Give an estimator, "
             "its class, or a function of no arguments that returns one."
         ) from error
-    if not hasattr(estimator, "predict") or is_regressor(estimator):
-        raise InputError(f"{type(estimator).__name__} is no classifier. Give one that is.")
+    is_other = is_classifier(estimator) if dataset.has_numbers else is_regressor(estimator)
+    if is_other or not hasattr(estimator, "predict"):
+        kind, other = ("regressor", "classes") if dataset.has_numbers else ("classifier", "numbers")
+        raise InputError(
+            f"{type(estimator).__name__} is no {kind}. Give one that is, or --target-kind {other}."
+        )
+    if dataset.has_numbers:
+        return estimator
     # The estimator sees the classes as 0, 1, ..., so settings that name a label have to follow.
     places = {code: place for place, code in enumerate(codes.tolist())}
     for name, weights in _parameters(estimator, "class_weight"):
@@ -211,6 +248,17 @@ def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
         if callable(scorer):
             estimator.set_params(**{name: _on_labels(scorer, labels)})
     return estimator
+
+
+def regression_baselines(dataset: Dataset, metric: Any) -> dict[str, EstimatorLearner]:
+    """The simple models beside which a regression's score is read."""
+    models = {
+        "the mean": DummyRegressor(),
+        "ridge regression": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 4, 7))),
+    }
+    if not dataset.is_images:
+        models["gradient boosting"] = HistGradientBoostingRegressor()
+    return {name: EstimatorLearner(model, resolve_metric(metric)) for name, model in models.items()}
 
 
 def _parameters(estimator: Any, name: str) -> list[tuple[str, Any]]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from entanglement.data import Dataset
 if TYPE_CHECKING:  # a worker that fits an estimator is spared the import of torch
     import torch
 
+    from entanglement.data.intervals import Units
     from entanglement.training import Recipe
 
 EPOCHS = 8
@@ -22,22 +24,41 @@ MIN_STEPS = 300
 
 @dataclass(frozen=True)
 class Splits:
-    """``tests[repeat]`` are test rows; every prefix of ``pools[repeat]`` is a training set."""
+    """``tests[repeat]`` are test rows; every prefix of ``pools[repeat]`` is a training set.
+
+    ``y`` holds class codes, or numbers as floats. A split in time has its test rows' ``periods``.
+    """
 
     X: np.ndarray
     y: np.ndarray
-    tests: np.ndarray
+    tests: Sequence[np.ndarray] | np.ndarray
     pools: np.ndarray
     seed: int
+    periods: Units | None = None
+
+    def interval(
+        self, score: Callable[[np.ndarray], float], size: int, metric: str
+    ) -> tuple[float, float] | None:
+        """Repeats in time share their test rows, so only the periods show how those rows vary."""
+        if self.periods is None or size < self.pools.shape[1]:
+            return None
+        from entanglement.data.intervals import score_interval
+
+        return score_interval(score, self.periods, metric)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A score for each repeat, or why there is none; and what the model warned of."""
+    """A score for each repeat, or why there is none; and what the model warned of.
+
+    ``was_cut_short`` says that the model stopped at its limit of iterations.
+    """
 
     values: list[float] = field(default_factory=list)
     failure: str | None = None
     warnings: tuple[str, ...] = ()
+    interval: tuple[float, float] | None = None
+    was_cut_short: bool = False
 
 
 class Learner(Protocol):
@@ -100,13 +121,28 @@ class NetworkLearner:
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores:
         import torch
 
-        from entanglement.training import accuracies, probabilities, train_stack
+        from entanglement.training import predictions, probabilities, train_stack
 
-        X, y = (torch.from_numpy(values).to(self.device) for values in (splits.X, splits.y))
-        subsets, tests = splits.pools[repeats, :size], splits.tests[list(repeats)]
+        has_numbers, subsets = splits.y.dtype.kind == "f", splits.pools[repeats, :size]
+        centre, spread = splits.y.mean(), splits.y.std() or 1.0
+        targets = ((splits.y - centre) / spread).astype(np.float32) if has_numbers else splits.y
+        X, y = (torch.from_numpy(values).to(self.device) for values in (splits.X, targets))
         seeds = [(splits.seed, repeat, size) for repeat in repeats]
-        stack = train_stack(X, y, list(subsets), seeds, splits.y.max() + 1, self.recipe(size))
-        if self.scorer is None:
-            return Scores(accuracies(stack, X, y, tests).tolist())
-        answers = zip(probabilities(stack, X, tests), splits.y[tests], strict=True)
-        return Scores([self.scorer.of_probabilities(*answer) for answer in answers])
+        outputs = 1 if has_numbers else splits.y.max() + 1
+        stack = train_stack(X, y, list(subsets), seeds, outputs, self.recipe(size))
+        tests = [splits.tests[repeat] for repeat in repeats]
+        padded = np.array([np.resize(test, max(map(len, tests))) for test in tests])
+        if has_numbers:
+            answers = centre + spread * predictions(stack, X, padded)
+        else:
+            answers = probabilities(stack, X, padded)
+
+        def score(network: int, places: np.ndarray) -> float:
+            answer, truth = answers[network][places], splits.y[tests[network][places]]
+            if self.scorer is None:
+                return float(np.mean(answer.argmax(axis=1) == truth))
+            return self.scorer.of_answers(answer, truth)
+
+        metric = "accuracy" if self.scorer is None else self.scorer.name
+        values = [score(network, np.arange(len(test))) for network, test in enumerate(tests)]
+        return Scores(values, interval=splits.interval(partial(score, 0), size, metric))

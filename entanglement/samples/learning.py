@@ -1,7 +1,7 @@
 """Measure a data set's learning curve: the test score against training size."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 from warnings import catch_warnings
 
@@ -9,19 +9,26 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from entanglement.common.compute import resolve_device
+from entanglement.common.compute import at_most_threads, resolve_device
 from entanglement.common.console import progress_bar
 from entanglement.common.errors import InputError, check_integer
 from entanglement.common.workers import resolve_jobs, run_tasks
 from entanglement.data import Dataset
+from entanglement.data.holdout import MAX_TEST, SplitRecord, choose_split
 from entanglement.data.labels import name_list
-from entanglement.measures.copies import copy_groups
-from entanglement.samples.curves import halvings, stratified_order
-from entanglement.samples.learners import Learner, NetworkLearner, Splits, score_fit
+from entanglement.data.splitter import TEST_SHARE, Splitter
+from entanglement.measures.separation.held_out import Z_95
+from entanglement.samples.curves import effective_tests, halvings, stratified_order
+from entanglement.samples.estimators import (
+    EstimatorLearner,
+    regression_baselines,
+    resolve_estimator,
+    resolve_metric,
+)
+from entanglement.samples.learners import Learner, NetworkLearner, Scores, Splits, score_fit
 
 MIN_CLASS_SIZE = 5
-TEST_SHARE = 0.2
-MAX_TEST_SIZE = 5000
+MIN_NUMBERS, SMALLEST_REGRESSION = 20, 4
 MIN_SIZES = 3  # fewer show no trend
 MAX_MODEL_WARNINGS = 3
 
@@ -40,17 +47,27 @@ class CurvePoint:
 class LearningCurve:
     """The points, smallest size first, and what they were measured on.
 
-    ``n_tested`` counts the samples in any repeat's test set. ``baseline`` is what always naming
-    the largest class would score.
+    Attributes:
+        n_tested: How many independent right-or-wrong answers the test samples are worth.
+        baseline: What always naming the largest class, or the mean, would score.
+        baselines: For numbers, the scores of simple models at the largest size.
+        leaks: The columns that give the label away and were trained on.
+        without_leaks: The score at the largest size without them.
+        cut_short: Why the run was too short for a verdict on the data, if it was.
     """
 
     points: tuple[CurvePoint, ...]
     classes: tuple[str, ...]
     n_samples: int
-    n_tested: int
+    n_tested: float
     baseline: float
     settings: dict[str, Any]
     warnings: tuple[str, ...]
+    split: SplitRecord | None = None
+    baselines: dict[str, float] = field(default_factory=dict)
+    leaks: tuple[str, ...] = ()
+    without_leaks: float | None = None
+    cut_short: str | None = None
 
 
 def learning_curve(
@@ -62,9 +79,9 @@ def learning_curve(
     jobs: int | None = None,
     device: str | torch.device = "cpu",
     model: Any = None,
-    metric: Any = "accuracy",
+    metric: Any = None,
 ) -> LearningCurve:
-    """Train at each size, halving from the largest, on ``repeats`` random splits.
+    """Train at each size, halving from the largest, on ``repeats`` splits.
 
     The cost is about proportional to ``repeats`` and to ``max_size``, the largest training size.
     """
@@ -72,28 +89,59 @@ def learning_curve(
     if repeats is None:
         repeats = 3 if dataset.is_images and model is None else 5
     repeats = check_integer("repeats", repeats, 2)
-    rows, warnings = _usable_rows(dataset, seed)
-    codes, y = np.unique(dataset.y[rows], return_inverse=True)
-    learner, metric, baseline = _learner(dataset, codes, y, model, metric, device)
-    test_size = max(len(codes), min(int(TEST_SHARE * len(rows)), MAX_TEST_SIZE))
-    largest = len(rows) - test_size
+    with at_most_threads(jobs):
+        dataset, splitter, record = choose_split(dataset, seed)
+    rows, warnings = _usable_rows(dataset, splitter.copies, seed)
+    splitter = splitter.take(rows)
+    codes, y = np.unique(splitter.strata, return_inverse=True)
+    y = dataset.values[rows] if dataset.has_numbers else y
+    learner, name, baseline = _learner(dataset, codes, y, model, metric, device)
+    smallest = SMALLEST_REGRESSION if dataset.has_numbers else len(codes)
     if max_size is not None:
-        max_size = check_integer("max_size", max_size, 4 * len(codes))
-        largest = min(largest, max_size)
-    used, tests, pools = _split(y, test_size, largest, repeats, seed)
-    splits = Splits(learner.inputs(dataset, rows[used]), y[used], tests, pools, seed)
-    on_a_card = device.type != "cpu" and model is None
-    points, notes = _points(
-        learner, splits, halvings(largest, len(codes)), 1 if on_a_card else jobs
+        max_size = check_integer("max_size", max_size, 4 * smallest)
+    tests, pools = _split(splitter, repeats, seed)
+    available = pools.shape[1]
+    pools = pools[:, :max_size]
+    largest, used = pools.shape[1], np.unique(np.concatenate([*tests, *pools]))
+    splits = Splits(
+        learner.inputs(dataset, rows[used]),
+        y[used],
+        [np.searchsorted(used, test) for test in tests],
+        np.searchsorted(used, pools),
+        seed,
+        None if splitter.times is None else splitter.units(tests[0]),
     )
+    jobs = 1 if device.type != "cpu" and model is None else jobs
+    points, last, notes = _points(learner, splits, halvings(largest, min(smallest, largest)), jobs)
+
+    def at_largest(other: Learner, data: Dataset) -> float:
+        on_data = replace(splits, X=other.inputs(data, rows[used]), periods=None)
+        return _points(other, on_data, [largest], jobs if other is learner else 1)[0][0].accuracy
+
+    leaks = tuple(leak for leak in dataset.leaks if dataset.features_of(leak).any())
+    without_leaks = None
+    if leaks and dataset.features_of(*leaks).all():
+        without_leaks = baseline
+    elif leaks:
+        without_leaks = at_largest(learner, dataset.without(*leaks))
+    baselines = {}
+    if dataset.has_numbers:
+        simple = regression_baselines(dataset, metric or "r2")
+        baselines = {kind: at_largest(other, dataset) for kind, other in simple.items()}
+    cut_short = None
+    if last.was_cut_short:
+        cut_short = "the model stopped at its limit of iterations. Allow it more"
+    elif largest < available / 2:
+        cut_short = f"it trained on {largest:,} of {available:,} samples. Raise --max-size"
+    test_size = round(np.mean([len(test) for test in tests]))
     return LearningCurve(
         points=points,
-        classes=tuple(dataset.classes[code] for code in codes),
+        classes=() if dataset.has_numbers else tuple(dataset.classes[code] for code in codes),
         n_samples=len(rows),
-        n_tested=len(np.unique(tests)),
+        n_tested=_worth(splitter, tests, points, last.interval, name == "accuracy"),
         baseline=baseline,
         settings={
-            "metric": metric,
+            "metric": name,
             "repeats": repeats,
             "max_size": max_size,
             "seed": seed,
@@ -102,7 +150,32 @@ def learning_curve(
             **learner.settings(largest),
         },
         warnings=(*dataset.warnings, *warnings, *notes),
+        split=record,
+        baselines=baselines,
+        leaks=leaks,
+        without_leaks=without_leaks,
+        cut_short=cut_short,
     )
+
+
+def _worth(
+    splitter: Splitter,
+    tests: list[np.ndarray],
+    points: tuple[CurvePoint, ...],
+    interval: tuple[float, float] | None,
+    is_accuracy: bool,
+) -> float:
+    """The number of independent right-or-wrong answers that would be as noisy as the tests are."""
+    tested, score = np.unique(np.concatenate(tests)), points[-1].accuracy
+    if interval:
+        error = (interval[1] - interval[0]) / (2 * Z_95)
+        worth = abs(score * (1 - score)) / error**2 if error else len(tested)
+    elif is_accuracy and splitter.is_random:
+        return len(tested)
+    else:
+        scores = np.array([point.accuracies for point in points])
+        worth = effective_tests(scores, len(tests[0]), len(tested))
+    return worth if splitter.is_random else np.clip(worth, splitter.units(tested).size, len(tested))
 
 
 def _learner(
@@ -113,15 +186,13 @@ def _learner(
     metric: Any,
     device: torch.device,
 ) -> tuple[Learner, str, float]:
-    """The learner, its metric's name, and the score of always naming the largest class."""
-    shares = np.bincount(y) / len(y)
-    if model is None and metric == "accuracy":
-        return NetworkLearner(dataset.X.shape[1:], device), metric, float(shares.max())
-    # Late, since importing scikit-learn takes over a second.
-    from entanglement.samples.estimators import EstimatorLearner, resolve_estimator, resolve_metric
-
-    scorer = resolve_metric(metric, dataset.labels[codes])
-    baseline = scorer.of_probabilities(np.tile(shares, (len(y), 1)), y)
+    """The learner, its metric's name, and the score of always giving the same answer."""
+    metric = metric or ("r2" if dataset.has_numbers else "accuracy")
+    usual = y.mean() if dataset.has_numbers else np.bincount(y) / len(y)
+    if model is None and metric == "accuracy" and not dataset.has_numbers:
+        return NetworkLearner(dataset.X.shape[1:], device), metric, float(usual.max())
+    scorer = resolve_metric(metric, None if dataset.has_numbers else dataset.labels[codes])
+    baseline = scorer.of_answers(np.repeat([usual], len(y), axis=0), y)
     if model is None:
         return NetworkLearner(dataset.X.shape[1:], device, scorer), scorer.name, baseline
     return EstimatorLearner(resolve_estimator(model, dataset, codes), scorer), scorer.name, baseline
@@ -129,8 +200,8 @@ def _learner(
 
 def _points(
     learner: Learner, splits: Splits, sizes: list[int], jobs: int
-) -> tuple[tuple[CurvePoint, ...], list[str]]:
-    """The curve from the smallest size past which every fit works, and warnings."""
+) -> tuple[tuple[CurvePoint, ...], Scores, list[str]]:
+    """The curve from the smallest size past which every fit works, a largest fit, and warnings."""
     repeats = tuple(range(len(splits.tests)))
     groups = [repeats] if learner.trains_together else [(repeat,) for repeat in repeats]
     fits = [(size, group) for size in reversed(sizes) for group in groups]
@@ -161,22 +232,29 @@ def _points(
             break
         values = tuple(value for each in found_here for value in each.values)
         points.append(CurvePoint(size, learner.steps(size), float(np.mean(values)), values))
-    return tuple(reversed(points)), warnings
+    return tuple(reversed(points)), scores[sizes[-1], groups[0]], warnings
 
 
-def _usable_rows(dataset: Dataset, seed: int) -> tuple[np.ndarray, list[str]]:
+def _usable_rows(dataset: Dataset, copies: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:
     """The distinct rows of the classes that are large enough to split."""
-    rows, disputed = _one_of_each(copy_groups(dataset.X), dataset.y, seed)
+    rows, disputed = _one_of_each(np.unique(copies, return_inverse=True)[1], dataset.y, seed)
     warnings = []
-    if copies := len(dataset.y) - len(rows):
+    if repeated := len(dataset.y) - len(rows):
         warnings.append(
-            f"Left out {copies:,} repeated sample(s), so that none is both trained and tested on."
+            f"Left out {repeated:,} repeated sample(s), so that none is both trained and tested on."
         )
     if disputed:
         warnings.append(
             f"{disputed:,} sample(s) occur with more than one label. Each keeps that of one of its "
             "copies, drawn at random."
         )
+    if dataset.has_numbers:
+        if len(rows) < MIN_NUMBERS or np.ptp(dataset.values[rows]) == 0:
+            raise InputError(
+                f"A learning curve of numbers needs {MIN_NUMBERS} distinct samples whose labels "
+                f"vary, and {dataset.name} has {len(rows)} samples. Check the labels, or add some."
+            )
+        return rows, warnings
     counts = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
     large = counts >= MIN_CLASS_SIZE
     if large.sum() < 2:
@@ -204,15 +282,19 @@ def _one_of_each(groups: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarr
     return first, len(disputed)
 
 
-def _split(
-    y: np.ndarray, test_size: int, largest: int, repeats: int, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows that any repeat uses and, as places among those, each one's test set and pool."""
-    orders = []
+def _split(splitter: Splitter, repeats: int, seed: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each repeat's test rows, and its training rows in the order in which they are added."""
+    strata, tests, pools = splitter.strata, [], []
+    share = max(TEST_SHARE, len(np.unique(strata)) / len(strata))
     for repeat in range(repeats):
         generator = np.random.default_rng([seed, repeat])
-        test, pool = np.split(stratified_order(y, generator), [test_size])
-        orders.append(np.concatenate([test, pool[stratified_order(y[pool], generator)[:largest]]]))
-    used, places = np.unique(orders, return_inverse=True)
-    tests, pools = np.hsplit(places.reshape(repeats, -1), [test_size])
-    return used, tests, pools
+        pool, test = splitter.hold_out(None, share, MAX_TEST, int(generator.integers(2**32)))
+        pool = pool[stratified_order(strata[pool], generator)]
+        if splitter.groups is not None:  # after a sample of each class, more data is more groups
+            turns = generator.permutation(splitter.groups.max() + 1)[splitter.groups[pool]]
+            turns[: len(np.unique(strata[pool]))] = -1
+            pool = pool[np.argsort(turns, kind="stable")]
+        tests.append(test)
+        pools.append(pool)
+    largest = min(map(len, pools))
+    return tests, np.array([pool[:largest] for pool in pools])

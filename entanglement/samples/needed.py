@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ from entanglement.common.commands import PLOT_SUFFIXES
 from entanglement.common.files import RESULT_SUFFIXES, checked_output, write_result
 from entanglement.common.version import VERSION
 from entanglement.data import load_dataset
+from entanglement.data.holdout import SplitRecord
+from entanglement.data.labels import name_list
+from entanglement.data.split_keys import described
 from entanglement.samples.curves import (
     CONFIDENCE,
     QUANTILES,
     Trends,
     check_target,
     crossing,
-    effective_tests,
     fit_trends,
 )
 from entanglement.samples.learning import CurvePoint, LearningCurve, learning_curve
@@ -51,6 +53,11 @@ class SampleComplexity:
         forecast: The curve carried on beyond them; empty unless ``extrapolated``.
         expected: The score to expect from training on 2, 5 and 10 times ``n_samples``.
         chance: That of reaching the target with the last of those sizes.
+        split: How the test samples were chosen, and why.
+        baselines: For numbers, what simple models score at the largest size.
+        leaks: The columns that give the label away and were trained on.
+        without_leaks: The score at the largest size without them.
+        cut_short: Why the run was too short to call a target out of reach, if it was.
     """
 
     target: float
@@ -65,6 +72,11 @@ class SampleComplexity:
     warnings: tuple[str, ...]
     expected: tuple[Forecast, ...] = ()
     chance: float | None = None
+    split: SplitRecord | None = None
+    baselines: dict[str, float] = field(default_factory=dict)
+    leaks: tuple[str, ...] = ()
+    without_leaks: float | None = None
+    cut_short: str | None = None
 
 
 def sample_complexity(
@@ -82,11 +94,14 @@ def sample_complexity(
     jobs: int | None = None,
     device: str = "cpu",
     model: Any = None,
-    metric: Any = "accuracy",
+    metric: Any = None,
     drop: str | Iterable[str] = (),
     embed: str | None = None,
     out: str | os.PathLike | None = None,
     plot: str | os.PathLike | None = None,
+    target_kind: str | None = None,
+    group: Any = None,
+    time: Any = None,
 ) -> SampleComplexity:
     """Measure the learning curve of ``X``, and find the training size that reaches ``target``.
 
@@ -96,10 +111,13 @@ def sample_complexity(
         repeats: Random splits to average; by default 5, or 3 for the network on images.
         max_size: The largest training size to try; by default all that is not held out.
         label: The label column of a table.
-        model: A scikit-learn classifier, or its ``module:name``; by default a small network.
-        metric: A scikit-learn scorer or its name, or a function of ``(y_true, y_pred)``.
+        model: A scikit-learn estimator, or its ``module:name``; by default a small network.
+        metric: A scikit-learn scorer or its name, or a function of ``(y_true, y_pred)``. By
+            default accuracy, or R² for numbers.
         drop: Columns of a table to leave out.
         embed: A Hugging Face model that turns images or text into the vectors to train on.
+        target_kind: "classes" or "numbers", for labels that could be either.
+        group, time: What to split by: a column, a value for each sample, or "none".
         out: Write the result to this ``.json`` file, or the curve to this ``.csv`` file.
         plot: Draw the curve to this ``.png``, ``.svg`` or ``.pdf`` file.
 
@@ -112,10 +130,12 @@ def sample_complexity(
     reading: dict[str, Any] = {"split": split, "label": label, "image_size": image_size}
     reading |= {"drop": drop, "embed": embed}
     run: dict[str, Any] = {"seed": seed, "device": device}
-    dataset = load_dataset(X, y, data_dir=data_dir, **reading, **run)
+    labelling: dict[str, Any] = {"target_kind": target_kind, "group": group, "time": time}
+    dataset = load_dataset(X, y, data_dir=data_dir, **reading, **labelling, **run)
     curve = learning_curve(
         dataset, repeats=repeats, max_size=max_size, jobs=jobs, model=model, metric=metric, **run
     )
+    reading |= {name: described(option) for name, option in labelling.items()}
     result = read_curve(curve, target, data=dataset.name, **reading)
     write_result(out, result, map(_curve_row, result.curve))
     if plot:
@@ -131,10 +151,8 @@ def read_curve(curve: LearningCurve, target: float, **source: Any) -> SampleComp
     target = check_target(target)
     sizes = [point.size for point in curve.points]
     accuracy = np.array([point.accuracies for point in curve.points])
-    tested: float = curve.n_tested
-    if curve.settings["metric"] != "accuracy":
-        tested = effective_tests(accuracy, curve.settings["test_size"], curve.n_tested)
-    trends = fit_trends(sizes, accuracy, tested, np.random.default_rng(curve.settings["seed"]))
+    generator = np.random.default_rng(curve.settings["seed"])
+    trends = fit_trends(sizes, accuracy, curve.n_tested, generator)
     drawn = trends.size_for(target)
     first, middle, last = np.quantile(drawn, QUANTILES, method="nearest")
     estimate = crossing(sizes, accuracy.mean(axis=1).tolist(), target)
@@ -157,6 +175,11 @@ def read_curve(curve: LearningCurve, target: float, **source: Any) -> SampleComp
         forecast=_forecasts(trends, further),
         expected=_forecasts(trends, [times * curve.n_samples for times in TIMES]),
         chance=float(np.mean(drawn <= TIMES[-1] * curve.n_samples)),
+        split=curve.split,
+        baselines=curve.baselines,
+        leaks=curve.leaks,
+        without_leaks=curve.without_leaks,
+        cut_short=curve.cut_short,
         settings={
             "version": VERSION,
             **source,
@@ -183,7 +206,16 @@ def _caveats(
 ) -> list[str]:
     smallest, horizon = curve.points[0].size, REACH * curve.points[-1].size
     caveats = []
-    if needed is None:
+    if curve.leaks:
+        caveats.append(
+            f"Without {name_list(curve.leaks)}, the score at the largest size is "
+            f"{curve.without_leaks:.3f} and not {curve.points[-1].accuracy:.3f}."
+        )
+    if needed is None and curve.cut_short:
+        caveats.append(
+            f"The run was too short to tell whether {target:g} can be reached: {curve.cut_short}."
+        )
+    elif needed is None:
         caveats.append(
             f"The target {target:g} looks out of reach: on the curve's trend, this model does "
             f"not get there with {horizon:,} samples."
@@ -196,8 +228,9 @@ def _caveats(
     if needed == smallest:
         caveats.append(f"The smallest size tried, {smallest:,}, already reaches the target.")
     if curve.baseline >= target:
+        usual = "largest class" if curve.classes else "mean"
         caveats.append(
-            f"Always naming the largest class scores {curve.baseline:.3f}, which meets "
+            f"Always naming the {usual} scores {curve.baseline:.3f}, which meets "
             "the target with no learning. Choose a higher target."
         )
     return caveats

@@ -4,9 +4,18 @@ from entanglement.training.trainer import (
     FusedAdamW,
     Recipe,
     accuracies,
+    predictions,
     probabilities,
     train_classifier,
     train_stack,
 )
 
-__all__ = ["FusedAdamW", "Recipe", "accuracies", "probabilities", "train_classifier", "train_stack"]
+__all__ = [
+    "FusedAdamW",
+    "Recipe",
+    "accuracies",
+    "predictions",
+    "probabilities",
+    "train_classifier",
+    "train_stack",
+]

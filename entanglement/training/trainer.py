@@ -59,6 +59,7 @@ def train_stack(
 
     The loss is a sum over networks and Adam works weight by weight, so each network learns what
     it would have learnt alone. ``seeds[i]`` fixes its weights and the order of its batches.
+    A ``y`` of floats is fitted by the squared error of the first output.
     """
     generators = [np.random.default_rng(seed) for seed in seeds]
     stack = _build(generators, X.shape[1:], classes, recipe).to(X.device)
@@ -68,12 +69,22 @@ def train_stack(
     optimiser = FusedAdamW(weights)
     with cudnn_settings(benchmark=False, deterministic=True):
         for step, rows in enumerate(batches):
-            logits = stack(_take(X, rows))
-            loss = functional.cross_entropy(logits, _take(y, rows), reduction="sum") / recipe.batch
+            loss = _loss(stack(_take(X, rows)), _take(y, rows)) / recipe.batch
             # The fused kernel walks raw memory, so a gradient must be laid out as its weight is.
             gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights)]
             optimiser.step(gradients, recipe.rate_at(step))
     return stack.eval().requires_grad_(False)
+
+
+def _loss(outputs: Tensor, y: Tensor) -> Tensor:
+    if y.is_floating_point():
+        return functional.mse_loss(outputs[:, 0], y, reduction="sum")
+    return functional.cross_entropy(outputs, y, reduction="sum")
+
+
+def predictions(stack: nn.Module, X: Tensor, rows: np.ndarray) -> np.ndarray:
+    """The number that network ``i`` predicts for each of the samples ``rows[i]``."""
+    return _logits(stack, X, rows)[:, 0].double().cpu().numpy()
 
 
 def accuracies(stack: nn.Module, X: Tensor, y: Tensor, rows: np.ndarray) -> np.ndarray:

@@ -16,17 +16,14 @@ Z_95 = 1.96
 
 
 def linear_distances(
-    samples: Products, signs: np.ndarray, folds: np.ndarray, distinct: np.ndarray
+    samples: Products, signs: np.ndarray, trained: np.ndarray, distinct: np.ndarray
 ) -> np.ndarray:
-    """Each row's signed distance from the hyperplane of an SVC fitted on the other folds.
+    """Each row's signed distance from the hyperplane of an SVC whose mask in ``trained`` omits it.
 
     C is chosen anew inside each training part, on rows that the mask ``distinct`` marks.
     """
     distances = np.zeros(len(signs))
-    if folds.min() == folds.max():  # every row is the same, so nothing can be held out
-        return distances
-    for fold in np.unique(folds):
-        train = folds != fold
+    for train in trained[trained.any(axis=1)]:  # if all rows are the same, none is left to train on
         tuning = np.flatnonzero(train & distinct)[:TUNING_ROWS]
         C = choose_c(samples.among(tuning), signs[tuning])
         coefficients = fit_svc(samples, signs, C, train=train)
