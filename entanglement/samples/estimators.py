@@ -52,7 +52,7 @@ class _Answered(ClassifierMixin, BaseEstimator):
         return X[:, 1] - X[:, 0] if self.classes == 2 else X
 
 
-class _Predicted(RegressorMixin, BaseEstimator):
+class Predicted(RegressorMixin, BaseEstimator):
     """The same for numbers: its input is the predictions."""
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -132,7 +132,7 @@ class Metric:
 
     def of_answers(self, answers: np.ndarray, y: np.ndarray) -> float:
         """The score of predicted numbers, or of each class's probability."""
-        model = _Predicted() if answers.ndim == 1 else _Answered(answers.shape[1])
+        model = Predicted() if answers.ndim == 1 else _Answered(answers.shape[1])
         with warnings.catch_warnings(action="ignore"):  # of classes that a tiny fit never names
             return self(model, answers, y)
 

@@ -17,7 +17,7 @@ NAMES = {LINEAR: "A linear model", BOOSTING: "Gradient boosting"}
 NOTABLE_DOUBT = 0.01
 NEAR_LIMIT = 0.6
 # Below the first, training says nothing about the data. Below the second, more of it helps.
-TOO_FEW_EPOCHS, FEW_EPOCHS = 2, 20
+TOO_FEW_EPOCHS, FEW_EPOCHS = 1, 20
 GOOD_ENOUGH = 0.98
 
 
@@ -29,15 +29,19 @@ def advised(choice: Choice, evidence: Evidence) -> Choice:
             f"There is no test score, since {choice.metric} is undefined on the test samples. "
             "Add samples of the rare classes, or give another --metric."
         )
-        advice = [_on_time(choice)]
+        advice = [_on_time(choice, needs_more=False)]
     elif _learnt_nothing(choice):
         is_chance = evidence.is_at_chance and not is_short
         warnings += [AT_CHANCE] * is_chance
-        cause = AT_CHANCE if is_chance else _on_time(choice) or _on_features(choice, evidence)
-        advice = [cause, _unreliable(choice)] if is_short else [_unreliable(choice), cause]
+        on_time = _on_time(choice, needs_more=True)
+        cause = AT_CHANCE if is_chance else None if on_time else _on_features(choice, evidence)
+        advice = [_unreliable(choice), cause]
+        advice.insert(0 if is_short else 2, on_time)
     else:
         advice = [*_on_baselines(choice), *_on_data(evidence)]
-        advice.insert(0 if is_short else len(advice), _on_time(choice) or _on_limits(choice))
+        needs_more = choice.task.form != "vectors" and choice.test_score < GOOD_ENOUGH
+        on_budget = _on_time(choice, needs_more) or _on_limits(choice)
+        advice.insert(0 if is_short else len(advice), on_budget)
         advice.append(None if is_short else _on_score(choice))
     if choice.interrupted:
         warnings.append("Stopped early. This is the best model so far.")
@@ -140,16 +144,15 @@ def _on_features(choice: Choice, evidence: Evidence) -> str:
     return "Look for features that tell the labels apart, or add samples."
 
 
-def _on_time(choice: Choice) -> str | None:
+def _on_time(choice: Choice, needs_more: bool) -> str | None:
     epochs = _epochs(choice)
     if _time_was_short(choice):
         return (
             f"Time was short: no network had more than {epochs:.2g} epochs, which is too few to "
             "show what a network can learn from this data. Allow more --minutes."
         )
-    is_good = choice.test_score >= GOOD_ENOUGH
-    if choice.task.form != "vectors" and epochs < FEW_EPOCHS and not is_good:
-        return f"No network had more than {epochs:.2g} epochs, so more --minutes should help."
+    if needs_more and epochs < FEW_EPOCHS:
+        return f"Time allowed no network more than {epochs:.2g} epochs, so more --minutes may help."
     return None
 
 

@@ -130,7 +130,7 @@ def _along(
     is_small = objective.outputs * (train[0].size + OUTPUT_OVERHEAD) <= SMALL_WORK
     weights = None if objective.weights is None else objective.weights[train[1]]
     for done, settings in enumerate(path, 1):
-        step = Timer(0)
+        step = None if is_small and done < untimed else Timer(0)
         with warnings.catch_warnings(action="ignore"):  # the next step goes on where this one ends
             model.set_params(**settings).fit(*train, sample_weight=weights)
         if objective.has_numbers:
@@ -143,6 +143,6 @@ def _along(
             best = copy.deepcopy(model)
         if done == len(path) or (rises >= PATIENCE and done >= least):
             break
-        if not (is_small and done < untimed) and timer.left < step.spent:
+        if step and timer.left < step.spent:
             return best, not rises and not 0 < least <= done
     return best, False

@@ -10,8 +10,10 @@ from typing import Any
 from entanglement.common.console import progress_bar, showing_progress
 from entanglement.common.errors import InputError
 from entanglement.data import Dataset
+from entanglement.data.equal_rows import distinct_rows
 from entanglement.data.limits import choose_rows
 from nasprobe.costs import COSTS, Limits
+from nasprobe.inputs.sources import MIN_SAMPLES
 from nasprobe.inputs.tasks import Task
 from nasprobe.methods.calibration import MIN_CALIBRATED, fit_calibration
 from nasprobe.picking.clock import Timer
@@ -121,9 +123,11 @@ class Pool:
 
 def scorer_for(space: Space, task: Task, data: Dataset, **options: Any) -> Scorer:
     """A scorer that probes with ``data``."""
+    some = data.take(choose_rows(len(data.y), PROBING_SAMPLES, seed=0))
+    if len(distinct_rows(some.X)) < MIN_SAMPLES:  # as in a table of one column with two values
+        return Scorer(space, input_shape=task.input_shape, task=task, **options)
     if task.form != "series":
         return Scorer(space, data, task=task, **options)
-    some = data.take(choose_rows(len(data.y), PROBING_SAMPLES, seed=0))
     series, y = Labelled.of(some, task)
     mean, deviation = scaling_of(series)
     return Scorer(space, ((series - mean) / deviation, y), task=task, **options)

@@ -69,7 +69,8 @@ def task_of(data: Dataset, forms: Collection[str] = ("series",)) -> Task:
 def as_inputs(X: np.ndarray, task: Task) -> Tensor:
     """Rows of `Dataset.X` with their channels first. Bytes stay bytes, to save memory."""
     dtype = np.uint8 if X.dtype == np.uint8 else np.float32
-    samples = torch.from_numpy(np.require(X, dtype, ["C", "W"]))
+    with np.errstate(over="ignore"):  # `Predictor.answers` names the sample
+        samples = torch.from_numpy(np.require(X, dtype, ["C", "W"]))
     if task.form == "series":
         return samples[..., 0].mT if X.shape[1] > X.shape[2] else samples[..., 0]
     return samples.permute(0, 3, 1, 2) if task.form == "images" else samples

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +18,7 @@ from entanglement.common.errors import InputError
 from entanglement.data import Dataset
 from entanglement.data.intervals import Units, score_interval
 from entanglement.measures.separation.held_out import wilson_interval
-from entanglement.samples.estimators import METRIC_ERRORS, find_scorer
+from entanglement.samples.estimators import METRIC_ERRORS, Predicted, find_scorer
 from nasprobe.picking.models import Labelled, outputs_of
 
 SMOOTHING = 0.05
@@ -27,22 +27,15 @@ DOMINANT_SHARE, DOMINANT_RATIO = 0.8, 10
 FEWEST_LEARNT = 3  # a class of fewer training samples is more likely a slip
 # A class's weight is its share to one of these powers, negated.
 BALANCES = 0, 0.5, 1
-SIMULATED, SIMULATED_GAP = 200_000, 2.0
+SIMULATED, SIMULATED_GAP = 200_000, 1.5
 COMPARED_BLOCKS = 20
 BEYOND_CHANCE = 2  # standard errors
 UNDEFINED = -1e300  # ranks below any score
 ROUNDING = 1e-4  # of the variance, which a perfect regression may leave
 
 
-class _Numbers(RegressorMixin, BaseEstimator):
-    """Lets a scorer read predictions that are already made: they are its input."""
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return X
-
-
 class _Classes(ClassifierMixin, BaseEstimator):
-    """The same for probabilities. Scorers want a column for each class that is ``present``."""
+    """Its input is the probabilities. Scorers want a column for each class that is ``present``."""
 
     def __init__(self, labels: np.ndarray, present: np.ndarray) -> None:
         self.labels, self.present = labels, present[np.argsort(labels[present])]
@@ -54,6 +47,10 @@ class _Classes(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         shares = X[:, self.present] + 1e-300
         return shares / shares.sum(1, keepdims=True)
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        logits = np.log(self.predict_proba(X))
+        return logits[:, 1] - logits[:, 0] if len(self.present) == 2 else logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +114,13 @@ class Objective:
         """Of probabilities or numbers. It is NaN where the metric is undefined on these samples."""
         try:
             return self.checked_score(answers, y)
-        except ValueError:
+        except METRIC_ERRORS:
             return math.nan
 
     def checked_score(self, answers: np.ndarray, y: np.ndarray) -> float:
         with warnings.catch_warnings(action="ignore"):  # such as of a class that is never named
             if self.has_numbers:
-                return float(self.scorer(_Numbers(), answers, y))
+                return float(self.scorer(Predicted(), answers, y))
             labels = self.labels if y.min() < 0 else self.labels[:-1]
             model = _Classes(labels, np.unique(y if self.outputs > 2 else [0, 1, y.min()]))
             padded = np.pad(answers, [(0, 0), (0, len(labels) - self.outputs)])
@@ -214,12 +211,14 @@ class Marks:
     def lead(self, other: "Marks") -> float:
         """The same, but where the metric can't tell the two apart, the loss has half the say."""
         by_score, gains = self.score_lead(other), other.losses - self.losses
-        by_loss = np.nan_to_num(gains.mean() / (gains.std() / len(gains) ** 0.5 + 1e-12))
+        # A gain that is steady, but comes to less than half a mistake in all, counts for little.
+        error = np.hypot(gains.std() / len(gains) ** 0.5, 0.5 / len(gains))
+        by_loss = np.nan_to_num(gains.mean() / error)
         return by_score if abs(by_score) > BEYOND_CHANCE else float(by_score + by_loss) / 2
 
     def best_shift(self) -> np.ndarray | None:
         """What to add to the logits, if the metric clearly wants another decision rule."""
-        if not self.objective.balance:
+        if self.objective.has_numbers or self.objective.name == "accuracy":
             return None
         rarity = -np.log(self.objective.usual / self.objective.usual.max())
         shifts = [step * rarity for step in (0.25, -0.25, 0.5, -0.5, 0.75, -0.75, 1, -1)]
@@ -236,7 +235,8 @@ def objective_for(metric: Any, data: Dataset) -> Objective:
         name, scorer = find_scorer("r2" if metric is None else metric, is_binary=False)
         mean, spread = np.array([values.mean()]), float(values.std()) or 1.0
         objective = Objective(name, scorer, np.empty(0), mean, spread)
-        _check(objective, (values + mean) / 2, values, "numbers", "r2 or neg_mean_absolute_error")
+        hint = "r2 or neg_mean_absolute_error, or give --target-kind classes"
+        _check(objective, (values + mean) / 2, values, "numbers", hint)
         return objective
 
     counts = np.bincount(data.y, minlength=len(data.classes))
@@ -258,14 +258,14 @@ def objective_for(metric: Any, data: Dataset) -> Objective:
         labels = np.array([1 - positive, positive, -1])
         objective = replace(objective, labels=labels, positive=data.classes[positive])
     _check(objective, answers, y, f"{len(counts)} classes", "balanced_accuracy or f1_macro")
-    if counts.max() < 1.25 * rarest:
+    if name == "accuracy" or counts.max() == counts.min():
         return objective
 
     # The scorer itself tells what it rewards: it marks a calibrated model under each balance.
     rules = (answers / shares**balance for balance in BALANCES)
     scores = [objective.score(rule / rule.sum(1, keepdims=True), y) for rule in rules]
     scores = np.nan_to_num(scores, nan=-np.inf).round(4).tolist()
-    return replace(objective, balance=0 if name == "accuracy" else BALANCES[np.argmax(scores)])
+    return replace(objective, balance=BALANCES[np.argmax(scores)])
 
 
 def _with_unknown(labels: np.ndarray) -> np.ndarray:
@@ -288,13 +288,13 @@ def _simulated(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _check(objective: Objective, answers: np.ndarray, y: np.ndarray, what: str, hint: str) -> None:
     """Refuse, before any training, a metric that can't take this target or that is a loss."""
-    best = y if objective.has_numbers else 1.0 * (y[:, None] == np.arange(objective.outputs))
+    shuffled = np.random.default_rng(0).permutation(answers)
     try:
-        middling, perfect = (objective.checked_score(part, y) for part in (answers, best))
+        good, bad = (objective.checked_score(part, y) for part in (answers, shuffled))
     except METRIC_ERRORS as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Can't score {what} by {objective.name}: {cause}. Try {hint}.") from error
-    if perfect < middling:
+    if good < bad:
         raise InputError(
             f"{objective.name} is lower for a better model, and a metric must be higher. Give a "
             "scorer such as neg_log_loss, or make_scorer(..., greater_is_better=False)."

@@ -11,10 +11,11 @@ import pandas as pd
 import pytest
 import torch
 from scipy.stats import binomtest, spearmanr
+from sklearn.metrics import log_loss
 from torch import nn
 
 from entanglement.common import scratch, workers
-from nasprobe import InputError, Space, pick
+from nasprobe import InputError, Space, load, pick
 from nasprobe.picking import clock, race
 
 
@@ -27,7 +28,7 @@ def test_a_curved_table_gets_a_network_that_loads_without_nasprobe(rings, tmp_pa
     X, y = rings
     states = torch.get_rng_state(), random.getstate(), torch.get_num_threads()
     start = clock.now()
-    choice = pick((X, y), minutes=1, max_flops=2000, jobs=1, out=tmp_path, onnx=True)
+    choice = pick((X, y), minutes=1, max_flops=2000, space="mlp", jobs=1, out=tmp_path, onnx=True)
     assert clock.now() - start <= 60 * 1.15  # on the tests' own clock
     assert torch.equal(torch.get_rng_state(), states[0])
     assert (random.getstate(), torch.get_num_threads()) == states[1:]
@@ -80,7 +81,7 @@ def test_a_separable_table_gets_the_linear_model(tmp_path, run_json, run, monkey
     choice = pick(table, label="kind", jobs=1, max_latency="10s", out="model")
     assert (choice.space, choice.params, len(choice.finalists)) == ("linear", 6, 0)
     assert 0 < choice.latency_ms < 10_000
-    assert "linear model" in choice.advice[0]
+    assert "linear model" in choice.advice[1]
     assert (choice.predict(table[["colour", "size"]]) == kind).all()
     assert "<b>x</b>" not in (tmp_path / "model/report.html").read_text(encoding="utf-8")
 
@@ -136,6 +137,11 @@ def test_a_users_own_space_on_two_processes(tmp_path):
         choice.predict(X / 255)
     assert "weights.pt" in choice.warnings[-1]
     assert torch.load(tmp_path / "weights.pt").keys() == choice.model.state_dict().keys()
+    with pytest.raises(InputError, match="Give --space"):
+        load(tmp_path)
+    np.testing.assert_allclose(
+        load(tmp_path, space=space).predict_proba(X), choice.predict_proba(X)
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
@@ -197,15 +203,16 @@ def test_time_spent_on_imports_counts(rings):
 
 
 def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
-    def train_until_the_final(model, data, cycle):
+    def train_until_the_final(model, data, cycle, loss):
         if cycle.epochs == race.FINAL.epochs:
             raise KeyboardInterrupt
-        return train(model, data, cycle)
+        return train(model, data, cycle, loss)
 
     train = race.train
     monkeypatch.setattr(race, "train", train_until_the_final)
     np.savez(tmp_path / "d.npz", X=rings[0], y=rings[1])
-    outcome = run("pick", tmp_path / "d.npz", "--minutes", 1, "--jobs", 1, "--out", tmp_path)
+    options = "--space", "mlp", "--minutes", 1, "--jobs", 1, "--out", tmp_path
+    outcome = run("pick", tmp_path / "d.npz", *options)
     assert (outcome.exit_code, "Stopped early" in outcome.stderr) == (130, True)
     saved = json.loads((tmp_path / "choice.json").read_text())
     assert (saved["interrupted"], saved["space"]) == (True, "mlp")
@@ -223,6 +230,9 @@ def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
         ({"onnx": True}, "--out"),
         ({"out": __file__}, "not a folder"),
         ({"space": "mobilenet"}, "vectors"),
+        ({"metric": "nonsense"}, "Unknown metric"),
+        ({"metric": log_loss}, "lower for a better model"),
+        ({"group": [1, 2]}, "one value for each sample"),
     ],
 )
 def test_bad_options_are_refused(rings, options, words):
@@ -238,3 +248,9 @@ def test_a_test_split_without_labels_is_passed_over(rings, tmp_path):
     assert any("has no labels" in warning for warning in choice.warnings)
     with pytest.raises(InputError, match="has no labels"):
         pick((X, y), test=(X[:50] + 1, np.full(50, -1)))
+
+
+def test_test_images_in_other_units_are_refused():
+    X, y = np.random.default_rng(0).integers(256, size=(60, 4, 4), dtype=np.uint8), [0, 1] * 15
+    with pytest.raises(InputError, match="same units"):
+        pick((X[:30], y), test=(X[30:] / 255, y))

@@ -64,3 +64,13 @@ def test_the_data_decides_the_answer(rings, tmp_path):
         False,
         True,
     )
+
+
+def test_a_report_on_numbers(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    straight = write_report((X, X @ [1, 2, 3]), tmp_path / "r.html", jobs=1)
+    curved = write_report((X, X[:, 0] * X[:, 1]), tmp_path / "r.html", jobs=1)
+    assert ("linear model" in straight["answer"], "mlp" in curved["answer"]) == (True, True)
+    assert curved["hardest_pair"] is None
+    assert "classes=1)" in curved["results"][0]["rebuild"]
+    assert "a number to predict" in (tmp_path / "r.html").read_text("utf-8")

@@ -5,80 +5,93 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from entanglement.data import load_dataset
-from nasprobe import InputError, Scorer
+from nasprobe import Scorer
 from nasprobe.picking import baselines
 from nasprobe.picking.augmenting import safe_augmentation, shifted
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.export import staged
-from nasprobe.picking.models import Labelled, Marks, Scaled, logits_of, scaling_of
+from nasprobe.picking.models import Labelled, Scaled, outputs_of, scaling_of, task_of
+from nasprobe.picking.objective import Marks, objective_for
 from nasprobe.picking.planning import plan_for, work_of
 from nasprobe.picking.recipe import Cycle, channels_last, train
-from nasprobe.picking.splitting import split_data
+from nasprobe.picking.run import simplest_good
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_duplicate_crosses_the_split(seed):
-    rng = np.random.default_rng(seed)
-    original = rng.integers(150, size=300)
-    X = rng.normal(size=(150, 12))[original] + rng.normal(0, 1e-6, (300, 12))
-    y = np.where(original == original[0], 2, original % 2)  # one class is a single sample
-    split = split_data(load_dataset(X, y), None, seed)
-    parts = [
-        set(original[each.source_rows]) for each in (split.train, split.validation, split.test)
-    ]
-    assert sum(map(len, parts)) == len(set(original))
-    assert split.n_tested == len(parts[2]) == len(set(original)) // 5
-    assert set(split.train.y) == {0, 1, 2}
-
-
-def test_a_given_test_set_loses_its_repeats_and_takes_the_datas_codes():
-    X = np.random.default_rng(0).normal(size=(64, 12))
-    data, test = load_dataset(X[:60], ["a", "b"] * 30), load_dataset(X[58:], [*"bbbbbc"])
-    split = split_data(data, test, 0)
-    assert split.test.y.tolist() == [1, 1, 1, -1]
-    assert "Left out 2" in split.warnings[0]
-    with pytest.raises(InputError, match="Every test sample"):
-        split_data(data, data, 0)
-    with pytest.raises(InputError, match="10 distinct samples"):
-        split_data(data.take(np.arange(60) % 10), None, 0)
-
-
-def test_test_images_in_other_units_are_refused():
-    X, y = np.random.default_rng(0).integers(256, size=(60, 4, 4), dtype=np.uint8), [0, 1] * 15
-    with pytest.raises(InputError, match="same units"):
-        split_data(load_dataset(X[:30], y), load_dataset(X[30:] / 255, y), 0)
+def labelled(X, y, **reading):
+    data = load_dataset(X, y, **reading)
+    return Labelled.of(data, task_of(data)), objective_for(None, data)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_linear_module_is_logistic_regression(classes, monkeypatch):
     monkeypatch.setattr(baselines, "LINEAR_PATH", [4.0])
     X = np.random.default_rng(0).normal(5, 3, (90, 4))
-    data = Labelled(torch.tensor(X).float(), torch.tensor(X[:, :classes].argmax(1)))
-    model = baselines.fit_linear(data, data, classes, scaling_of(data.X), Timer(math.inf))
+    data, objective = labelled(X, X[:, :classes].argmax(1))
+    fit = baselines.fit_linear(data, data, objective, scaling_of(data.X), Timer(math.inf))
     standard = (X - X.mean(0)) / X.std(0)
     expected = LogisticRegression().fit(standard, data.y).predict_proba(standard)
-    np.testing.assert_allclose(logits_of(model, data.X).softmax(1), expected, atol=2e-3)
+    np.testing.assert_allclose(outputs_of(fit.model, data.X).softmax(1), expected, atol=2e-3)
 
 
-def test_a_network_must_beat_the_linear_model_by_more_than_chance():
-    def wrong_on(rows):
-        right = torch.ones(200, dtype=torch.bool)
-        right[rows] = False
-        return Marks(right, 2.0 * ~right)
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_trees_module_is_gradient_boosting(classes, monkeypatch):
+    monkeypatch.setattr(baselines, "BOOSTING_PATH", [8])
+    monkeypatch.setattr(baselines, "USUAL_ROUNDS", 8)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3)).astype(np.float32)
+    # Neighbouring floats, whose midpoint rounds to the upper one.
+    X[:, 2] = 1 + np.float32(2**-23) * rng.integers(1, 3, 200)
+    y = X[:, 0] * X[:, 1] + 2 * (X[:, 2] == X[:, 2].max())
+    y = np.digitize(y, [1, 2][: classes - 1]) if classes else y
+    data, objective = labelled(X, y)
+    model = baselines.fit_boosting(data, data, objective, Timer(math.inf), 0).model
+    if classes:
+        expected = HistGradientBoostingClassifier(max_iter=8).fit(X, y).predict_proba(X)
+    else:
+        expected = HistGradientBoostingRegressor(max_iter=8).fit(X, y).predict(X)
+    np.testing.assert_allclose(objective.marks(model, data).answers, expected, atol=1e-5)
 
-    assert not baselines.beats(wrong_on(range(19)), wrong_on(range(10, 30)))
-    assert baselines.beats(wrong_on(range(5)), wrong_on(range(10, 30)))
+
+def test_a_small_linear_model_is_fitted_whatever_the_clock_says(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    (train, objective), (held, _) = labelled(X[::2], y[::2]), labelled(X[1::2], y[1::2])
+    scaling = torch.zeros(1), torch.full([1], 6)
+    fit = baselines.fit_linear(train, held, objective, scaling, Timer(0))
+    plain = LogisticRegression(max_iter=300).fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2])
+    assert not fit.cut_short
+    assert objective.marks(fit.model, held).score > plain - 0.01
+    monkeypatch.setattr(baselines, "SMALL_WORK", 0)
+    assert baselines.fit_linear(train, held, objective, scaling, Timer(0)).cut_short
+
+
+def test_the_simplest_model_that_is_not_beaten_is_handed_over():
+    y = np.arange(400) % 2
+    objective = objective_for(None, load_dataset(np.arange(400.0), y))
+
+    def chosen(is_table=True, **errors):
+        rows = np.random.default_rng(0).permutation(400)
+        answers = {name: np.eye(2)[y ^ np.isin(rows, wrong)] for name, wrong in errors.items()}
+        return simplest_good({n: Marks(objective, a, y) for n, a in answers.items()}, is_table)
+
+    assert chosen(linear=range(40), network=range(20, 59)) == "linear"
+    assert chosen(linear=range(40), network=range(20, 53)) == "linear"
+    assert chosen(False, linear=range(40), network=range(20, 53)) == "network"
+    assert chosen(linear=range(40), network=range(10)) == "network"
+    assert chosen(linear=range(60), gradient_boosting=range(9), network=range(30)) == (
+        "gradient_boosting"
+    )
 
 
 def test_the_data_and_the_time_set_the_range():
     def plan(samples=1000, dimension=10, error=0.1, seconds=300):
-        pairs = [SimpleNamespace(entanglement=error)]
-        hardness = SimpleNamespace(intrinsic_dimension={"mle": dimension}, pairs=pairs)
-        return plan_for(hardness, SimpleNamespace(y=range(samples)), seconds, "cpu")
+        evidence = SimpleNamespace(dimensions={"mle": dimension}, linear_error=error)
+        return plan_for(evidence, SimpleNamespace(y=range(samples)), seconds, "cpu")
 
     usual = plan()
     for harder in plan(samples=2000), plan(dimension=20), plan(error=0.3):
@@ -134,7 +147,14 @@ def test_vectors_get_a_mean_of_the_weights_and_train_as_they_would_without():
         X, y, path = torch.randn(64, 6), torch.randint(2, (64,)), []
         model = nn.Sequential(nn.Flatten(), layer := nn.Linear(6, 2))
         model.register_forward_pre_hook(lambda *_: path.append(layer.weight.detach().clone()))
-        list(train(model, Labelled(X.reshape(64, *shape), y), Cycle(math.inf, epochs=5)))
+        list(
+            train(
+                model,
+                Labelled(X.reshape(64, *shape), y),
+                Cycle(math.inf, epochs=5),
+                nn.CrossEntropyLoss(),
+            )
+        )
         return torch.stack(path), layer.weight.detach()
 
     (path, mean), (plain_path, last) = trained((6,)), trained((1, 6))
