@@ -128,7 +128,7 @@ def _on_baselines(choice: Choice) -> list[str]:
                 "no baseline. Allow more --minutes to compare with it."
             )
         elif theirs >= low:
-            sentences.append(f"{NAMES[name]} is about as good, with {figure}.")
+            sentences.append(f"{NAMES[name]} has {figure}, which is within the interval.")
         else:
             gap = f"{100 * lead:.1f} points" if choice.metric in PERCENTAGES else f"{lead:.3g}"
             sentences.append(f"It beats {NAMES[name].lower()} by {gap}.")

@@ -120,8 +120,9 @@ def gather(
         hardness, warnings = _fit(data, options["seed"]), []
     else:
         hardness = _pairs(data, seconds_left() < math.inf, options)
-        # Their remedies are options of that command.
-        warnings = [text for text in hardness.warnings if "--per-class" not in text]
+        # These are about options and figures that only that command has.
+        unused = "--per-class", "No intrinsic dimension for '"
+        warnings = [text for text in hardness.warnings if not any(w in text for w in unused)]
     audited, curve = None, None
     may_audit = in_full and not data.has_numbers and fits(data)
     if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:

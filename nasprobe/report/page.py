@@ -78,7 +78,7 @@ def score_text(value: float | None, metric: str) -> str:
     ('92.1%', '0.921', '-21,408')
     """
     size = abs(value or 0)
-    digits = ",.0f" if size >= 1000 else "#.3g" if metric.startswith("neg_") else ".3f"
+    digits = ",.0f" if size >= 1000 else "#.3g" if metric.startswith("neg_") else "z.3f"
     return number(value, ".1%" if metric in PERCENTAGES else digits).rstrip(".")
 
 
