@@ -10,51 +10,39 @@ from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import IDENTIFIER
 from entanglement.data.limits import choose_rows
 from entanglement.data.split_keys import SplitKey
-from entanglement.data.splitter import Splitter
+from entanglement.data.splitter import Rows, Splitter
 
-MOST_ROWS, FEWEST_ROWS, MOST_KEYS, MOST_OUTPUTS, NARROW = 3000, 40, 4, 16, 30
-FOLDS, TREES = 4, 20
-# The chance of a false alarm for one key, and the least gap that matters.
-FALSE_ALARM = {"named": 0.01, "possible": 0.001}
+MOST_ROWS, FEWEST_ROWS, MOST_GROUPS, MOST_OUTPUTS, NARROW = 3000, 40, 4, 16, 30
+FOLDS, TREES, CROSSED = 4, 20, 1.25
+# The chance of a false alarm in one comparison, and the least gap that matters.
+FALSE_ALARM = {"named": 0.005, "possible": 0.001}
 LEAST_GAP = {"named": 0.01, "possible": 0.05}
 
 
-class Comparison(NamedTuple):
-    """The shares of the target's variance that the forest misses, at random and split by a key."""
+class Finding(NamedTuple):
+    """How much more of the target's variance the forest misses on a key's split, and in words."""
 
     key: SplitKey
-    at_random: float
-    by_key: float
-    is_worse: bool
+    gap: float
+    reason: str
 
 
-def needed_key(data: Dataset, copies: np.ndarray, seed: int) -> tuple[SplitKey, str] | None:
-    """The key on whose split the forest does worst, if that is beyond chance, and the reason."""
+def needed_key(data: Dataset, copies: np.ndarray, seed: int) -> Finding | None:
+    """The key on whose split the forest does worst, if that is beyond chance."""
     if len(data.y) < FEWEST_ROWS or not data.split_keys:
         return None
     targets = _targets(data, seed)
     keys = sorted(data.split_keys, key=lambda key: -_suspicion(key, targets))
-    keys = [key for key in keys if key.role == "time"][:2] + [
-        key for key in keys if key.role == "group"
-    ][:MOST_KEYS]
-    comparisons = [_compared(data, key, targets, copies, seed) for key in keys]
-    worse = [comparison for comparison in comparisons if comparison.is_worse]
-
-    # A patient's age splits much as the patient does, so a column named like a key counts double.
-    def gap(comparison: Comparison) -> float:
-        weight = 1 + (comparison.key.standing == "named")
-        return weight * (comparison.by_key - comparison.at_random)
-
-    if worst := max(worse, key=gap, default=None):
-        return worst.key, (
-            f"a random split would flatter a model: a small forest's error is {worst.by_key:.2f} "
-            f"on these and {worst.at_random:.2f} on random rows, where guessing gives 1"
-        )
+    times, groups = ([key for key in keys if key.role == role] for role in ("time", "group"))
+    trials = (_Trial(data, key, targets, copies, seed) for key in times[:2] + groups[:MOST_GROUPS])
+    findings = list(filter(None, (trial.finding() for trial in trials)))
+    if findings:
+        # A patient's age splits much as the patient does, so a key's name counts for something.
+        return max(findings, key=lambda found: found.gap * (1 + (found.key.standing == "named")))
     # A model can't use an identifier that was left out, but an interval must still count by it.
-    for key in keys:
-        is_unused = key.role == "group" and data.columns.get(key.name, "").startswith(IDENTIFIER)
-        if is_unused and key.name in data.leaks:
-            return key, "the rows of a group tend to share their label"
+    for key in groups:
+        if data.columns.get(key.name, "").startswith(IDENTIFIER) and key.name in data.leaks:
+            return Finding(key, 0, "the rows of a group tend to share their label")
     return None
 
 
@@ -90,70 +78,106 @@ def _suspicion(key: SplitKey, targets: np.ndarray) -> float:
     return 2 * (key.standing == "named") - within * len(codes) / max(1, len(codes) - len(sizes))
 
 
-def _compared(
-    data: Dataset, key: SplitKey, targets: np.ndarray, copies: np.ndarray, seed: int
-) -> Comparison:
-    rows = choose_rows(len(data.y), MOST_ROWS, seed)
-    strata = np.zeros_like(data.y) if data.has_numbers else data.y
-    if key.role == "time":
-        by_key = Splitter(strata, copies, times=earliest_if_unknown(key.values))
-        if len(np.unique(key.values[rows])) < 2:
-            return Comparison(key, 0, 0, False)
-        folds = [by_key.split_in_time(rows, 1 / FOLDS)]
-    else:
-        groups = group_codes(key.values)
-        if groups.max() > MOST_ROWS / 10:  # a sample of the rows would leave one of each group
-            order = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
-            rows = np.sort(np.argsort(order, kind="stable")[:MOST_ROWS])
-        by_key = Splitter(strata, copies, groups)
-        folds = by_key.folds(FOLDS, rows, seed)
-    random_folds = Splitter(strata, copies).folds(FOLDS, rows, seed)
-    if not all(len(train) and len(test) for train, test in folds + random_folds):
-        return Comparison(key, 0, 0, False)
+class _Trial:
+    """One key, on a sample of the rows. A loss is a squared error over the target's variance."""
 
-    # Any useful category is missed where it is new. So a column that only might be a group must
-    # show in the other features, or else give the label away.
-    every, is_named = np.ones(data.X[0].size, bool), key.standing == "named"
-    others = ~data.features_of(*([key.name] if is_named else _recodings(data, key, rows)))
-    gives_away = key.name in data.leaks and not is_named
-    X = data.X[rows].reshape(len(rows), -1)
-    spread = float(targets[rows].var(axis=0).sum()) or 1.0
+    def __init__(
+        self, data: Dataset, key: SplitKey, targets: np.ndarray, copies: np.ndarray, seed: int
+    ) -> None:
+        rows, groups, times = choose_rows(len(data.y), MOST_ROWS, seed), None, None
+        if key.role == "time":
+            times = earliest_if_unknown(key.values)
+        elif (groups := group_codes(key.values)).max() > MOST_ROWS / 10:
+            # Whole groups, since a sample of the rows would leave one row of each.
+            turns = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
+            rows = np.sort(np.argsort(turns, kind="stable")[:MOST_ROWS])
+        strata = np.zeros_like(data.y) if data.has_numbers else data.y
+        self.by_key = Splitter(strata, copies, groups, times).take(rows)
+        self.at_random = Splitter(strata, copies).take(rows)
+        self.data, self.key, self.seed = data.take(rows), key, seed
+        self.targets = targets[rows] / (targets[rows].var(axis=0).sum() ** 0.5 or 1)
 
-    def losses(pairs: list[tuple[np.ndarray, np.ndarray]], features: np.ndarray) -> np.ndarray:
-        places = [(np.searchsorted(rows, a), np.searchsorted(rows, b)) for a, b in pairs]
-        return _losses(X[:, features], targets[rows], places, seed) / spread
+    def finding(self) -> Finding | None:
+        drift = self._drift() if self.key.role == "time" else None
+        return drift or self._flattery()
 
-    at_random = losses(random_folds, every if is_named or gives_away else others)
-    keyed = losses(folds, every if gives_away else others)
-    # Each row's part in the difference of the two means.
-    parts = np.nan_to_num(keyed - np.nanmean(keyed)) / np.isfinite(keyed).sum()
-    parts -= (at_random - at_random.mean()) / len(rows)
-    units = np.unique((copies if is_named else by_key.together)[rows], return_inverse=True)[1]
-    error = np.linalg.norm(np.bincount(units, parts))
-    least = max(LEAST_GAP[key.standing], error * t.isf(FALSE_ALARM[key.standing], units.max()))
-    before, after = float(at_random.mean()), float(np.nanmean(keyed))
-    return Comparison(key, before, after, after - before > least)
+    def _flattery(self) -> Finding | None:
+        """Whether the forest does worse on the key's split than on a random one."""
+        key, own = self.key, self.data.features_of(self.key.name)
+        every, is_named = np.ones_like(own), key.standing == "named"
+        if is_named:  # a new value of a category is unknown anyway, and a new number is not
+            before, after = every, ~own if own.sum() == 1 else every
+        elif key.name in self.data.leaks:
+            before = after = every
+        else:  # any useful category is missed where it is new, so a group must show in the rest
+            before = after = ~self.data.features_of(*self._recodings())
+        if key.role == "time":
+            folds = [self.by_key.split_in_time(np.arange(len(self.targets)), 1 / FOLDS)]
+        else:
+            folds = self.by_key.folds(FOLDS, seed=self.seed)
+        at_random = self._losses(self.at_random.folds(FOLDS, seed=self.seed), before)
+        keyed = self._losses(folds, after)
+        units = self.at_random.together if is_named else self.by_key.together
+        return self._beyond_chance(keyed, at_random, units, "these", "random rows")
 
+    def _drift(self) -> Finding | None:
+        """Whether a forest from one half of the time does worse on the other half than on its own.
 
-def _recodings(data: Dataset, key: SplitKey, rows: np.ndarray) -> list[str]:
-    """The columns that say the same as this one, such as a degree and its years of study."""
-    codes = group_codes(key.values[rows]).tolist()
-    others = (other for other in data.split_keys if other.role == "group")
-    return [other.name for other in others if group_codes(other.values[rows]).tolist() == codes]
+        That shows a slow drift long before the latest rows alone do.
+        """
+        halves = self.by_key.split_in_time(np.arange(len(self.targets)), 0.5)
+        parts = [test for half in halves for _, test in self.at_random.folds(2, half, self.seed)]
+        if len(parts) < 4:
+            return None
+        features, every = ~self.data.features_of(self.key.name), np.concatenate(parts)
+        losses = np.array([self._losses([(part, every)], features) for part in parts])
+        within, across = np.full((2, len(self.targets)), np.nan)
+        for place, part in enumerate(parts):
+            within[part] = losses[place ^ 1, part]
+            across[part] = (losses[place ^ 2, part] + losses[place ^ 3, part]) / 2
+        units = self.at_random.together
+        return self._beyond_chance(across, within, units, "another period", "its own period")
 
+    def _beyond_chance(
+        self, keyed: np.ndarray, usual: np.ndarray, units: np.ndarray, *where: str
+    ) -> Finding | None:
+        if np.isnan(keyed).all() or np.isnan(usual).all():
+            return None
+        # Each row's part in the error of a mean.
+        first, second = (
+            np.nan_to_num(losses - np.nanmean(losses)) / np.isfinite(losses).sum()
+            for losses in (keyed, usual)
+        )
+        units = np.unique(units, return_inverse=True)[1]
+        # Two rows that mislead each other's forests count twice, which the rows' spread misses.
+        error = CROSSED * np.linalg.norm(np.bincount(units, first - second))
+        gap, standing = float(np.nanmean(keyed) - np.nanmean(usual)), self.key.standing
+        if not gap > max(LEAST_GAP[standing], error * t.isf(FALSE_ALARM[standing], units.max())):
+            return None
+        reason = (
+            f"a random split would flatter a model: a small forest's error is "
+            f"{np.nanmean(keyed):.2f} on {where[0]} and {np.nanmean(usual):.2f} on {where[1]}, "
+            "where guessing gives 1"
+        )
+        return Finding(self.key, gap, reason)
 
-def _losses(
-    X: np.ndarray, targets: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]], seed: int
-) -> np.ndarray:
-    """Each row's squared error where it is held out, and NaN where it never is."""
-    X = X if X.shape[1] else np.zeros((len(X), 1))
-    features = 0.5 if X.shape[1] <= NARROW else max(NARROW // 2, int(X.shape[1] ** 0.5))
-    forest = ExtraTreesRegressor(
-        TREES, min_samples_leaf=2, max_features=features, random_state=seed % 2**32, n_jobs=1
-    )
-    losses = np.full(len(X), np.nan)
-    for train, test in folds:
-        forest.fit(X[train], targets[train] if targets.shape[1] > 1 else targets[train, 0])
-        predicted = forest.predict(X[test]).reshape(len(test), -1)
-        losses[test] = np.square(predicted - targets[test]).sum(axis=1)
-    return losses
+    def _recodings(self) -> list[str]:
+        """The key's column and those that say the same, such as a degree and its years of study."""
+        groups = (key for key in self.data.split_keys if key.role == "group")
+        codes = {key.name: group_codes(key.values).tolist() for key in groups}
+        return [name for name in codes if codes[name] == codes[self.key.name]]
+
+    def _losses(self, folds: list[tuple[Rows, Rows]], features: np.ndarray) -> np.ndarray:
+        """Each row's loss where it is held out, and NaN where it never is."""
+        X = self.data.X.reshape(len(self.targets), -1)[:, features]
+        X, y = X if X.shape[1] else np.zeros((len(X), 1)), self.targets
+        tried = 0.5 if X.shape[1] <= NARROW else max(NARROW // 2, int(X.shape[1] ** 0.5))
+        forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, max_features=tried, n_jobs=1)
+        losses = np.full(len(X), np.nan)
+        for train, test in folds:
+            if len(train) and len(test):
+                forest.set_params(random_state=(self.seed + int(train[0])) % 2**32)
+                forest.fit(X[train], y[train] if y.shape[1] > 1 else y[train, 0])
+                predicted = forest.predict(X[test]).reshape(len(test), -1)
+                losses[test] = np.square(predicted - y[test]).sum(axis=1)
+        return losses

@@ -92,7 +92,7 @@ def choose_split(
     needed = None if keys else needed_key(data, copies, seed)
     why = ", as asked" if keys else ""
     if needed:
-        key, cause = needed
+        key, _, cause = needed
         keys, why = {key.role: key}, f", because {cause} (--{key.role} none turns this off)"
         data = data.without(key.name, note=SPLIT_BY[key.role])
     group, time = keys.get("group"), keys.get("time")

@@ -33,8 +33,9 @@ def score_interval(
             another model, return the difference of the two scores.
         metric: The scikit-learn scorer's name, which tells the score's bounds.
 
-    A score that falls within the test period is taken to go on falling. Where one unit is all
-    there is, the interval is all that the metric allows, and an end may be infinite.
+    In time, it is the interval of the next period of the same length, and a score that falls within
+    the test period is taken to go on falling. Where one unit is all there is,
+    the interval is all that the metric allows, and an end may be infinite.
 
     >>> hits = np.repeat([1, 1, 1, 0], 25)
     >>> def accuracy(rows): return hits[rows].mean()
@@ -57,6 +58,7 @@ def score_interval(
     if len(known) < 2:
         return float(worst), float(best)
     error, quantile = np.sqrt((len(known) - 1) * known.var()), t.ppf(tail, len(known) - 1)
+    error *= np.sqrt(1 + units.in_time)  # the period to come has luck of its own
     if is_share:
         # Korn and Graubard's effective size. A perfect score shows no spread, and counts the units.
         spread = value * (1 - value)
@@ -69,7 +71,7 @@ def score_interval(
         low, high = value - quantile * error, value + quantile * error
     if units.in_time:
         is_late = places >= count / 2
-        low += np.fmin(0, _tried(score, rows[is_late]) - _tried(score, rows[~is_late]))
+        low += 2 * np.fmin(0, _tried(score, rows[is_late]) - _tried(score, rows[~is_late]))
     return float(max(low, worst)), float(min(high, best))
 
 

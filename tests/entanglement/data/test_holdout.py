@@ -194,5 +194,5 @@ def test_intervals_count_groups_and_follow_a_falling_score():
     by_row, by_group = (interval(hits, Units(codes)) for codes in (np.arange(900), PATIENT))
     assert np.ptp(by_group) == pytest.approx(15**0.5 * np.ptp(by_row), rel=0.1)
     falling, periods = np.linspace(0.9, 0.7, 900), Units(np.arange(900) * 8 // 900, in_time=True)
-    assert interval(falling, periods)[0] < 0.7 < interval(falling[::-1], periods)[0]
+    assert interval(falling, periods)[0] < 0.6 < interval(falling[::-1], periods)[0]
     assert interval(hits, Units(np.zeros(900))) == (0, 1)

@@ -134,7 +134,7 @@ def test_a_folder_gives_a_list_of_files():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("digits --out a.csv", "--goal train or --no-refill"),
+        ("digits --out a.csv", "--goal clean or --no-refill"),
         ("digits --goal train --out a.txt", ".csv or .npz"),
         ("digits --goal train --refill --out a.npz", "takes no --refill"),
         ("digits --goal train --out a.csv --table a.csv", "another of its outputs"),

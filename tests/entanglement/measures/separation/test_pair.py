@@ -64,7 +64,7 @@ def test_held_out_labels_never_reach_their_own_scores():
     held = pair.folds == 0
     flipped = np.where(held, -pair.signs, pair.signs)
     again = held_out.linear_distances(
-        pair.samples.standardised(), flipped, pair.folds, pair.distinct
+        pair.samples.standardised(), flipped, pair.trained, pair.distinct
     )
     np.testing.assert_allclose(again[held], pair.distances[held])
 
