@@ -194,7 +194,11 @@ def _values(cells: Cells, how: Column) -> np.ndarray:
         texts = pd.Series(cells.texts).str.replace(r"^(-?\d+:\d\d)$", r"\1:00", regex=True)
         spans = pd.to_timedelta(texts.where(texts.str.fullmatch(DURATION.pattern)), errors="coerce")
         values = (spans / DAY).to_numpy(float)
-    cells.refuse(np.isnan(values) & (cells.texts != ""), f", which is no {how.kind}. Correct it.")
+    remedy = "Write it as in 2024-01-31" if how.kind == "date" else "Correct it"
+    cells.refuse(
+        np.isnan(values) & (cells.texts != ""),
+        f", which is no {how.kind} of the expected form. {remedy}.",
+    )
     return values
 
 

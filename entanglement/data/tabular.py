@@ -175,6 +175,11 @@ def _same_plan(table: Table, targets: list[int], like: Encoding) -> dict[Column,
     # An encoding without columns is an array's, which holds numbers.
     known = like.columns or [Column(name, "number", "a number") for name in columns]
     used = [how for how in known if how.kind != "left out"]
+    names = {how.name for how in known}
+    others = {name.casefold(): cells for name, cells in columns.items() if name not in names}
+    columns = {
+        name: others[name.casefold()] for name in names if name.casefold() in others
+    } | columns
     if missing := [how.name for how in used if how.name not in columns]:
         raise InputError(
             f"{table.name} lacks the column(s) {name_list(missing)}, which the first data set has. "

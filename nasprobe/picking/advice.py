@@ -129,7 +129,7 @@ def _on_baselines(choice: Choice) -> list[str]:
             )
         elif theirs >= low:
             sentences.append(f"{NAMES[name]} has {figure}, which is within the interval.")
-        else:
+        elif lead > 0:  # and not NaN
             gap = f"{100 * lead:.1f} points" if choice.metric in PERCENTAGES else f"{lead:.3g}"
             sentences.append(f"It beats {NAMES[name].lower()} by {gap}.")
     return sentences

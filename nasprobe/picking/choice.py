@@ -76,6 +76,7 @@ class Choice(Predictor):
         known = {item.name: getattr(self, item.name) for item in ordered}
         del known["model"], known["task"]
         shown = {
+            "labels": self.labels.astype(str) if self.labels.dtype.kind in "mM" else self.labels,
             "input_shape": self.task.input_shape,
             "finalists": self.finalists.to_dict("records"),
         }

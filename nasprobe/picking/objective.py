@@ -202,8 +202,10 @@ class Marks:
         def gap(rows: Any) -> float:
             return self.score_on(rows) - other.score_on(rows)
 
-        if not (whole := np.nan_to_num(self.score - other.score)):
+        if not (whole := self.merit[0] - other.merit[0]):
             return 0
+        if math.isnan(self.score - other.score):
+            return math.copysign(math.inf, whole)
         blocks = Units(np.arange(len(self.y)) % COMPARED_BLOCKS)
         low, high = score_interval(gap, blocks, confidence=0.68)
         return float(whole / ((high - low) / 2 + 1e-12))

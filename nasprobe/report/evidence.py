@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,10 @@ CHANCE_R2, ENOUGH_R2, NOTABLE_R2 = 0.02, 0.98, 0.01
 
 @dataclass(frozen=True)
 class Fit:
-    """How much of a numeric target ridge regression and a small forest explain, held out."""
+    """How much of a numeric target ridge regression and a small forest explain, held out.
+
+    Both are NaN for classes of which no pair could be measured.
+    """
 
     n_samples: int
     n_features: int
@@ -68,7 +71,7 @@ class Evidence:
     def linear_error(self) -> float:
         """From 0 to 0.5, which is chance."""
         if isinstance(self.hardness, Fit):
-            return (1 - max(self.hardness.linear_r2, 0)) / 2
+            return float(1 - np.fmax(self.hardness.linear_r2, 0)) / 2
         return self.hardness.pairs[0].entanglement
 
     @property
@@ -115,14 +118,10 @@ def gather(
     ``options`` are the seed, the jobs and the device.
     """
     data = _shrunk(data.take(choose_rows(len(data.y), MAX_SAMPLES, options["seed"])), MAX_PIXELS)
-    hardness: Measurement | Fit
-    if data.has_numbers:
-        hardness, warnings = _fit(data, options["seed"]), []
-    else:
-        hardness = _pairs(data, seconds_left() < math.inf, options)
-        # These are about options and figures that only that command has.
-        unused = "--per-class", "No intrinsic dimension for '"
-        warnings = [text for text in hardness.warnings if not any(w in text for w in unused)]
+    # The held-out splits may have taken all but a few groups or moments.
+    keys = (key for key in data.split_keys if len(set(key.values)) > FOLDS)
+    data = replace(data, split_keys=tuple(keys))
+    hardness, warnings = _hardness(data, seconds_left() < math.inf, options)
     audited, curve = None, None
     may_audit = in_full and not data.has_numbers and fits(data)
     if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:
@@ -138,14 +137,24 @@ def gather(
     return Evidence(data, hardness, audited, curve, tuple(warnings))
 
 
-def _pairs(data: Dataset, is_hurried: bool, options: dict[str, Any]) -> Measurement:
+def _hardness(
+    data: Dataset, is_hurried: bool, options: dict[str, Any]
+) -> tuple[Measurement | Fit, list[str]]:
+    if data.has_numbers:
+        return _fit(data, options["seed"]), []
     most = HURRIED_CLASSES if is_hurried else MAX_CLASSES
     largest = np.argsort(-np.bincount(data.y), kind="stable")[:most]
     sizes: dict[str, Any] = {"per_class": HURRIED_PER_CLASS, "estimators": "mle"}
     if not is_hurried:
         sizes = {"per_class": int(np.clip(MEASURED_SAMPLES // len(largest), *PER_CLASS))}
     kept = data.take(np.isin(data.y, largest))
-    return measure(kept, measures=("lsvc", "dimension"), **sizes, **options)
+    try:
+        pairs = measure(kept, measures=("lsvc", "dimension"), **sizes, **options)
+    except InputError as error:  # a class may be too rare to measure, and still be worth a model
+        return Fit(len(data.y), data.X[0].size, {"mle": None}, math.nan, math.nan), [str(error)]
+    # These are about options and figures that only that command has.
+    unused = "--per-class", "No intrinsic dimension for '"
+    return pairs, [text for text in pairs.warnings if not any(part in text for part in unused)]
 
 
 def _fit(data: Dataset, seed: int) -> Fit:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 from PIL import Image
 
+from entanglement.plots.learning_curve import draw_curve
 from nasprobe.result import Result
 
 MARKED, OTHERS = "#c8501e", "#9aa5b1"
@@ -61,6 +62,12 @@ def draw_finalists(axes: Axes, finalists: Rows, metric: str, is_share: bool) -> 
     axes.set_ylabel(f"Validation {metric[:30]} after the trial", parse_math=False)
     if is_share:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def draw_scores(axes: Axes, points: Sequence[Any], has_numbers: bool) -> None:
+    draw_curve(axes, points)
+    if has_numbers:
+        axes.set_ylabel("Test R\N{SUPERSCRIPT TWO}")
 
 
 def _points(results: Sequence[Result]) -> tuple[list[int], list[float]]:

@@ -12,9 +12,8 @@ from entanglement.common.console import number, printable
 from entanglement.measuring.records import Measurement
 from entanglement.plots.boundary_samples import draw_boundary_samples
 from entanglement.plots.heat_map import draw_heat_map
-from entanglement.plots.learning_curve import draw_curve
 from nasprobe.report.evidence import Evidence
-from nasprobe.report.figures import draw_finalists, draw_front, embedded, thumbnail
+from nasprobe.report.figures import draw_finalists, draw_front, draw_scores, embedded, thumbnail
 from nasprobe.result import Result
 from nasprobe.searching.front import pareto_front
 
@@ -42,7 +41,7 @@ def render(evidence: Evidence, scored: Sequence[Result], found: Mapping[str, Any
         "boundary": has_pictures
         and hardest
         and embedded(draw_boundary_samples, data, hardest, size=(5, 4.2)),
-        "curve": evidence.curve and embedded(draw_curve, evidence.curve.points),
+        "curve": evidence.curve and embedded(draw_scores, evidence.curve.points, data.has_numbers),
         "front": scored and embedded(draw_front, scored, front, found.get("results", finalists)),
         "finalists": finalists
         and embedded(draw_finalists, finalists, metric_name(metric), metric in PERCENTAGES),

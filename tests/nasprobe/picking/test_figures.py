@@ -143,3 +143,18 @@ def test_no_lead_is_claimed_over_a_baseline_that_was_cut_short(rings, monkeypatc
     assert choice.test_interval[0] > choice.baselines["linear"]
     assert "beats a linear" not in str(choice.advice)
     assert "is no baseline" in str(choice.advice)
+
+
+def test_a_class_too_rare_to_measure_still_gets_a_model(rng, tmp_path):
+    is_rare = np.arange(500) < 5
+    X = rng.normal(size=(500, 3)) + 4 * is_rare[:, None]
+    choice = pick((X, is_rare), **QUICK, out=tmp_path)
+    assert (choice.metric, choice.per_class["True"]["recall"]) == ("balanced_accuracy", 1)
+    assert "2 classes" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_three_groups_are_one_for_each_split(rng):
+    X = rng.normal(size=(150, 3))
+    choice = pick((X, X[:, 0] > 0), group=np.arange(150) % 3, **QUICK)
+    assert choice.samples == {"train": 50, "validation": 50, "test": 50}
+    assert choice.test_interval == (0, 1)

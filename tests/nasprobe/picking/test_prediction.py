@@ -52,6 +52,7 @@ def test_a_folder_of_the_first_release_gives_its_predictions(new):
     assert model.predict(new).tolist() == new.released.tolist()
     assert (model.labels[model.predict_proba(new).argmax(1)] == new.released).all()
     assert model.predict(new[new.columns[::-1]][::-1]).tolist() == new.released.tolist()[::-1]
+    assert model.predict(new.rename(columns=str.upper)).tolist() == new.released.tolist()
 
 
 def test_the_archive_of_an_older_torch_opens(folder, new):
