@@ -33,8 +33,13 @@ def advised(choice: Choice, evidence: Evidence) -> Choice:
     elif _learnt_nothing(choice):
         is_chance = evidence.is_at_chance and not is_short
         warnings += [AT_CHANCE] * is_chance
-        on_time = _on_time(choice, needs_more=True)
-        cause = AT_CHANCE if is_chance else None if on_time else _on_features(choice, evidence)
+        is_untested = choice.test_score > _constant(choice) and not evidence.is_at_chance
+        on_time = _on_time(choice, needs_more=choice.test_score < GOOD_ENOUGH)
+        if is_untested:
+            units = "groups" if choice.split.group else "samples"
+            cause = f"The test is too small to tell. Add {units}, above all of any rare class."
+        else:
+            cause = AT_CHANCE if is_chance else "" if on_time else _on_features(evidence)
         advice = [_unreliable(choice), cause]
         advice.insert(0 if is_short else 2, on_time)
     else:
@@ -135,10 +140,7 @@ def _on_baselines(choice: Choice) -> list[str]:
     return sentences
 
 
-def _on_features(choice: Choice, evidence: Evidence) -> str:
-    if choice.test_score > _constant(choice) and not evidence.is_at_chance:
-        units = "groups" if choice.split.group else "samples"
-        return f"The test is too small to tell. Add {units}, above all of any rare class."
+def _on_features(evidence: Evidence) -> str:
     if evidence.dataset.is_images:
         return "Try more --minutes or, for photographs, --embed with a pretrained image model."
     return "Look for features that tell the labels apart, or add samples."

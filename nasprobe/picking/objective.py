@@ -172,6 +172,9 @@ class Marks:
         return self.objective.score(self.answers[rows], self.y[rows])
 
     def interval(self, units: Units) -> tuple[float, float]:
+        is_binary = self.objective.outputs == 2 and not self.objective.name.endswith("accuracy")
+        if is_binary and min(np.sum(self.y == 0), np.sum(self.y == 1)) == 1:
+            units = Units(np.zeros_like(self.y))  # one sample shows nothing of its class's spread
         low, high = score_interval(self.score_on, units, self.objective.name)
         if self.objective.name in ("balanced_accuracy", "recall_macro"):
             # A rare class that is always or never found shows no spread. Wilson's interval has it.
