@@ -62,7 +62,9 @@ def _describe(result: "SampleComplexity") -> str:
         ]
         for each in result.expected
     ]
-    model = settings["model"] or f"a small {settings['network'].upper()}"
+    model = (
+        settings["model"] or settings.get("baseline") or f"a small {settings['network'].upper()}"
+    )
     notes = [f"Sizes count all {len(result.classes)} classes."] if result.classes else []
     notes.append(
         f"The scores are those of {model}, on {settings['test_size']:,} held-out samples, over "

@@ -144,14 +144,14 @@ class Dataset:
         """Whether each feature comes from one of these columns of a table."""
         owners = [how.name for how in self.encoding.columns for _ in how.feature_names]
         embedded = self.X[0].size - len(owners)
-        return np.array([owner in names for owner in owners] + [False] * embedded)
+        return np.array([owner in names for owner in owners] + [False] * embedded, bool)
 
     def without(self, *names: str, note: str = DROPPED) -> "Dataset":
         """As if these columns had been dropped, also from the encoding and the warnings."""
         if not set(names) & {how.name for how in self.encoding.columns}:
             return self
         kept = ~self.features_of(*names)
-        if not kept.any():
+        if not kept.any() and (self.texts is None or self.encoding.model):
             raise InputError(
                 f"{self.name} has no column of features but {', '.join(map(repr, names))}, which "
                 f"is {note}. Add columns, or give --group none and --time none."

@@ -125,7 +125,12 @@ def split_data(data: Dataset, test: Dataset | None = None, seed: int = 0) -> Spl
     else:
         test = test.without(*filter(None, (record.group, record.time)))
         test, units, record, warnings = _given(data, test, record, seed)
-    train, validation = splitter.hold_out(rows, VALIDATION_SHARE, MAX_VALIDATION, seed)
+    try:
+        train, validation = splitter.hold_out(rows, VALIDATION_SHARE, MAX_VALIDATION, seed)
+    except InputError:
+        splitter = Splitter(splitter.strata, splitter.copies)
+        train, validation = splitter.hold_out(rows, VALIDATION_SHARE, MAX_VALIDATION, seed)
+        warnings.append("One group or time is left to train on, so validation rows are random.")
     if record.kind != "given" and (lost := len(data.y) - len(rows) - len(test.y)):
         warnings.append(
             f"Left out {lost:,} sample(s) that would put a group or a copy on both sides in time."

@@ -35,7 +35,10 @@ class Request:
 
     @property
     def key_columns(self) -> dict[Role, str]:
-        names = {role: column_named(option) for role, option in self.split_by.items()}
+        names: dict[Role, str | None] = {
+            key.role: key.name for key in self.earlier_keys if key.standing == "asked"
+        }
+        names |= {role: column_named(option) for role, option in self.split_by.items()}
         return {role: name for role, name in names.items() if name is not None}
 
     def refuse(self, name: object, *options: str) -> None:
@@ -49,7 +52,8 @@ class Request:
 
 
 def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, device: Any) -> Dataset:
-    if request.drop and not request.like and DROPPED not in data.columns.values():
+    has_dropped = {DROPPED, *SPLIT_BY.values()} & set(data.columns.values())
+    if request.drop and not request.like and not has_dropped:
         raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
     data = _with_keys(of_kind(data, request.target_kind), request)
     if classes is not None or per_class is not None:
@@ -104,7 +108,7 @@ def _with_keys(data: Dataset, request: Request) -> Dataset:
         elif key := next((k for k in keys if k.role == role and _is_key(k, name, data)), None):
             keys = (*others, key._replace(standing="asked"))
             data = data.without(key.name, note=SPLIT_BY[role])
-        else:
+        elif not request.like:  # test data may lack the column
             raise InputError(
                 f"{data.name} has no column {name!r} to split by. Give {role}= a value for each "
                 "sample, or name a column of a table or an array of an .npz file."

@@ -1,15 +1,16 @@
 """What a split may go by: each sample's group or time, from a column or from the caller."""
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from entanglement.common.errors import InputError
+from entanglement.data.encoding import DROPPED, IDENTIFIER, Column
 
 if TYPE_CHECKING:
     from entanglement.data.columns import Cells
-    from entanglement.data.encoding import Column
 
 Role = Literal["group", "time"]
 GROUP_NAME = re.compile(
@@ -56,11 +57,13 @@ def asked_key(role: Role, cells: "Cells") -> SplitKey:
     return SplitKey(role, cells.name, values, "asked")
 
 
-def possible_key(cells: "Cells", how: "Column") -> SplitKey | None:
+def possible_key(cells: "Cells", how: Column) -> SplitKey | None:
     """The key that a column could be, which the user did not ask for."""
-    from entanglement.data.columns import ID_NAME, moments
-    from entanglement.data.encoding import IDENTIFIER
+    from entanglement.data.columns import ID_NAME, fit, moments
 
+    if how.note == DROPPED:  # dropping a patient's id does not make the visits independent
+        with suppress(InputError):
+            how = fit(cells)
     if how.kind == "date" or (cells.are_numeric and TIME_NAME.search(how.name)):
         times = moments(cells)
         is_time = len(np.unique(times)) >= FEWEST_TIMES and not BIRTH_NAME.search(how.name)

@@ -47,7 +47,8 @@ def from_frame(source: Any, request: Request) -> Dataset:
         names = [how.name for how in request.like.columns]
         used = [how.name for how in request.like.columns if how.kind != "left out"]
         frame.columns = next((n for n in (names, used) if len(n) == frame.shape[1]), frame.columns)
-    known = _known_names(request) if request.y is None or request.like else ()
+    known = _known_names(request) if request.y is None or request.like else set()
+    known |= set(request.key_columns.values())
     return _from_table(Table.of_frame("arrays", frame, known), request)
 
 

@@ -55,6 +55,13 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
             f"The label can be read off {name_list(leaks)}, so these errors are probably too low.",
             "Unless you will have that at prediction time, measure again with --drop.",
         )
+    is_cut_short = hardest.n_samples < min(FEW_SAMPLES, _available(dataset, hardest) / 2)
+    if is_cut_short and hardest.reading in ("chance", "overlapping"):
+        return (
+            f"Only {hardest.n_samples} samples of {names} were measured, which is too short a run "
+            "to tell how well the classes can be parted.",
+            "Raise --per-class.",
+        )
     if hardest.reading == "chance":
         return _at_chance(dataset, pairs, names)
     if _suspects_labels(found):
@@ -80,12 +87,6 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
 
 
 def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str, ...]:
-    if pairs[0].n_samples < min(FEW_SAMPLES, _available(dataset, pairs[0]) / 2):
-        return (
-            f"Only {pairs[0].n_samples} samples of {names} were measured, which is too short a run "
-            "to tell whether the classes differ.",
-            "Raise --per-class.",
-        )
     if sum(pair.reading == "chance" for pair in pairs) >= MOSTLY_CHANCE * len(pairs):
         verdict = "The labels are at chance: neither classifier does clearly better than guessing."
         check = "Check that the labels are the right ones, and in the same order as the samples."

@@ -179,6 +179,7 @@ class EstimatorLearner:
 
     estimator: Any
     metric: Metric
+    baseline: str | None = None
     trains_together: bool = False
     config: dict[str, Any] = field(default_factory=get_config)  # a fresh worker has its own
 
@@ -189,6 +190,8 @@ class EstimatorLearner:
         return None
 
     def settings(self, largest: int) -> dict[str, Any]:
+        if self.baseline:
+            return {"model": None, "network": None, "baseline": self.baseline}
         return {"model": " ".join(repr(self.estimator).split()), "network": None}
 
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores:
@@ -251,14 +254,15 @@ def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
 
 
 def regression_baselines(dataset: Dataset, metric: Any) -> dict[str, EstimatorLearner]:
-    """The simple models beside which a regression's score is read."""
+    """The simple models beside which a regression's score is read, the mean first."""
     models = {
         "the mean": DummyRegressor(),
         "ridge regression": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 4, 7))),
     }
     if not dataset.is_images:
         models["gradient boosting"] = HistGradientBoostingRegressor()
-    return {name: EstimatorLearner(model, resolve_metric(metric)) for name, model in models.items()}
+    scorer = resolve_metric(metric)
+    return {name: EstimatorLearner(model, scorer, name) for name, model in models.items()}
 
 
 def _parameters(estimator: Any, name: str) -> list[tuple[str, Any]]:

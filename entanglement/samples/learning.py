@@ -112,22 +112,26 @@ def learning_curve(
         None if splitter.times is None else splitter.units(tests[0]),
     )
     jobs = 1 if device.type != "cpu" and model is None else jobs
-    points, last, notes = _points(learner, splits, halvings(largest, min(smallest, largest)), jobs)
 
     def at_largest(other: Learner, data: Dataset) -> float:
         on_data = replace(splits, X=other.inputs(data, rows[used]), periods=None)
         return _points(other, on_data, [largest], jobs if other is learner else 1)[0][0].accuracy
 
+    simple = regression_baselines(dataset, metric or "r2") if dataset.has_numbers else {}
+    baselines = {kind: at_largest(other, dataset) for kind, other in simple.items()}
+    if baselines and model is None:
+        # A network that a baseline beats would understate what the data allows.
+        best = max(list(baselines)[1:], key=baselines.__getitem__)
+        if baselines[best] > at_largest(learner, dataset):
+            learner = simple[best]
+            splits = replace(splits, X=learner.inputs(dataset, rows[used]))
+    points, last, notes = _points(learner, splits, halvings(largest, min(smallest, largest)), jobs)
     leaks = tuple(leak for leak in dataset.leaks if dataset.features_of(leak).any())
     without_leaks = None
     if leaks and dataset.features_of(*leaks).all():
         without_leaks = baseline
     elif leaks:
         without_leaks = at_largest(learner, dataset.without(*leaks))
-    baselines = {}
-    if dataset.has_numbers:
-        simple = regression_baselines(dataset, metric or "r2")
-        baselines = {kind: at_largest(other, dataset) for kind, other in simple.items()}
     cut_short = None
     if last.was_cut_short:
         cut_short = "the model stopped at its limit of iterations. Allow it more"

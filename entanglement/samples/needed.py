@@ -111,7 +111,8 @@ def sample_complexity(
         repeats: Random splits to average; by default 5, or 3 for the network on images.
         max_size: The largest training size to try; by default all that is not held out.
         label: The label column of a table.
-        model: A scikit-learn estimator, or its ``module:name``; by default a small network.
+        model: A scikit-learn estimator, or its ``module:name``; by default a small network or,
+            for numbers, a baseline that beats it.
         metric: A scikit-learn scorer or its name, or a function of ``(y_true, y_pred)``. By
             default accuracy, or R² for numbers.
         drop: Columns of a table to leave out.
