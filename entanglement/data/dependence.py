@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
 
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import IDENTIFIER
@@ -13,7 +14,8 @@ from entanglement.data.split_keys import SplitKey
 from entanglement.data.splitter import Rows, Splitter
 
 MOST_ROWS, FEWEST_ROWS, MOST_GROUPS, MOST_OUTPUTS, NARROW = 3000, 40, 4, 16, 30
-FOLDS, TREES, CROSSED = 4, 20, 1.25
+FOLDS, TREES, CROSSED = 4, 20, 1.1
+PENALTIES = (1, 10, 100, 1000)
 # The chance of a false alarm in one comparison, and the least gap that matters.
 FALSE_ALARM = {"named": 0.005, "possible": 0.001}
 LEAST_GAP = {"named": 0.01, "possible": 0.05}
@@ -129,8 +131,9 @@ class _Trial:
         parts = [test for half in halves for _, test in self.at_random.folds(2, half, self.seed)]
         if len(parts) < 4:
             return None
-        features, every = ~self.data.features_of(self.key.name), np.concatenate(parts)
-        losses = np.array([self._losses([(part, every)], features) for part in parts])
+        keys = (key.name for key in self.data.split_keys if key.standing == "named")
+        features, every = ~self.data.features_of(*keys), np.concatenate(parts)
+        losses = np.array([self._losses([(part, every)], features, blends=True) for part in parts])
         within, across = np.full((2, len(self.targets)), np.nan)
         for place, part in enumerate(parts):
             within[part] = losses[place ^ 1, part]
@@ -155,7 +158,7 @@ class _Trial:
         if not gap > max(LEAST_GAP[standing], error * t.isf(FALSE_ALARM[standing], units.max())):
             return None
         reason = (
-            f"a random split would flatter a model: a small forest's error is "
+            f"a random split would flatter a model: a quick model's error is "
             f"{np.nanmean(keyed):.2f} on {where[0]} and {np.nanmean(usual):.2f} on {where[1]}, "
             "where guessing gives 1"
         )
@@ -167,9 +170,14 @@ class _Trial:
         codes = {key.name: group_codes(key.values).tolist() for key in groups}
         return [name for name in codes if codes[name] == codes[self.key.name]]
 
-    def _losses(self, folds: list[tuple[Rows, Rows]], features: np.ndarray) -> np.ndarray:
-        """Each row's loss where it is held out, and NaN where it never is."""
-        X = self.data.X.reshape(len(self.targets), -1)[:, features]
+    def _losses(
+        self, folds: list[tuple[Rows, Rows]], features: np.ndarray, blends: bool = False
+    ) -> np.ndarray:
+        """Each row's loss where it is held out, and NaN where it never is.
+
+        It ``blends`` in ridge regression, which steadies the forest on few rows.
+        """
+        X = self.data.scaled().reshape(len(self.targets), -1)[:, features]
         X, y = X if X.shape[1] else np.zeros((len(X), 1)), self.targets
         tried = 0.5 if X.shape[1] <= NARROW else max(NARROW // 2, int(X.shape[1] ** 0.5))
         forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, max_features=tried, n_jobs=1)
@@ -179,5 +187,8 @@ class _Trial:
                 forest.set_params(random_state=(self.seed + int(train[0])) % 2**32)
                 forest.fit(X[train], y[train] if y.shape[1] > 1 else y[train, 0])
                 predicted = forest.predict(X[test]).reshape(len(test), -1)
+                if blends and len(train) > 1:
+                    linear = RidgeCV(PENALTIES).fit(X[train], y[train]).predict(X[test])
+                    predicted = (predicted + linear.reshape(predicted.shape)) / 2
                 losses[test] = np.square(predicted - y[test]).sum(axis=1)
         return losses
