@@ -21,7 +21,7 @@ from nasprobe.result import make_result
 
 # Every term can be left out, by a weight of 0 or, for the weights, by units=1.
 GRID = {
-    "units": (0, 0.25, 0.5, 0.6, 0.75, 1),
+    "units": (0, 0.25, 0.5, 0.75, 1),
     "sharing": (0.5, 0.75, 1),
     "product": (1, 2),
     "unmixed": (0.05, 0.25),

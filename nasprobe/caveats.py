@@ -9,6 +9,11 @@ from nasprobe.result import NOT_FINITE, Result, undefined_score
 if TYPE_CHECKING:
     from nasprobe.scorer import Scorer
 
+COMPARED = (
+    *("space", "task_shape", "input_shape", "classes", "seed"),
+    *("gain", "batch_norm", "blocks", "features"),
+)
+
 
 def calibration_warnings(scorer: "Scorer") -> list[str]:
     if (fitted := scorer.calibration) is None:
@@ -16,11 +21,13 @@ def calibration_warnings(scorer: "Scorer") -> list[str]:
     now = plain(scorer.settings)
     changes = [
         f"{name} {fitted.settings[name]} and not {now[name]}"
-        for name in ("space", "task_shape", "input_shape", "classes", "gain", "batch_norm")
+        for name in COMPARED
         if fitted.settings.get(name, now[name]) != now[name]
     ]
     if not changes and fitted.settings.get("images_digest") not in (None, now["images_digest"]):
-        changes = ["other data"] * (fitted.settings.get("seed") == now["seed"])
+        changes = ["other data"]
+    if not changes and scorer._is_space_changed:
+        changes = [f"other networks than the space {now['space']} now builds"]
     advice = "It may rank worse here: use the options that it was made with."
     moved = [f"The calibration was made with {', '.join(changes)}. {advice}"] * bool(changes)
     return moved + fitted.warnings

@@ -72,6 +72,8 @@ def make_result(known: Mapping[str, Any]) -> Result:
     own: dict[str, Any] = {}
     details: dict[str, Any] = {}
     for name, value in known.items():
+        if isinstance(value, list):  # a tuple that has been through a store
+            value = tuple(value)
         is_undefined = isinstance(value, float) and not math.isfinite(value)
         (own if name in _FIELDS or name == "readings" else details)[name] = (
             None if is_undefined else value

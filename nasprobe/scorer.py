@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ from nasprobe.methods.paper import PAPER_INITS, PAPER_SAMPLES
 from nasprobe.networks.weights import KAIMING_GAIN
 from nasprobe.protocol import Protocol
 from nasprobe.result import NetworkWarning, Result, undefined_score
+from nasprobe.running.keys import is_rebuilt, network_key
 from nasprobe.running.layers import layer_table
 from nasprobe.running.runner import Runner
 from nasprobe.running.streams import measured
@@ -47,6 +49,7 @@ from nasprobe.spaces.space import Space
 if TYPE_CHECKING:
     import pandas as pd
 
+NETWORKS_CHECKED = 8  # of a calibration, to know its space again
 BATCH_NORM = ("batch", "running")
 
 
@@ -214,6 +217,12 @@ class Scorer:
     def calibration(self) -> Calibration | None:
         return self._runner.job.calibration
 
+    @cached_property
+    def _is_space_changed(self) -> bool:
+        """Whether it builds other networks than it did for the calibration."""
+        keys = self.calibration.settings.get("networks", ()) if self.calibration else ()
+        return not all(is_rebuilt(self.space, key, self.protocol) for key in keys)
+
     @property
     def settings(self) -> dict[str, Any]:
         """Everything but the architecture that affects a result."""
@@ -310,6 +319,10 @@ class Scorer:
         undefined = undefined_score(self.method.disconnected_score)
         rows = [row for row, result in enumerate(results) if result.score > undefined]
         settings = self._runner.job._replace(calibration=None).settings()
+        named = [result.arch for result in results if "input_shape" not in result.details]
+        settings["networks"] = [
+            network_key(self.space, arch, self.protocol) for arch in named[:NETWORKS_CHECKED]
+        ]
         fitted = fit_calibration(
             [results[row] for row in rows], checked_accuracies(values[rows]), settings
         )

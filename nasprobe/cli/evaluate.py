@@ -31,7 +31,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
     found = evaluating.evaluate(**options)
     beside = evaluating.scores_path(options["out"])
-    where = f"\nEach network's score is in {beside}." if beside else ""
+    where = f"\nEach network's score is in {beside.name}." if beside else ""
     emit(found.to_dict(), _describe(found) + where, as_json)
 
 

@@ -181,6 +181,7 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
         "spearman": all(value is None or abs(value) <= 1 + 1e-9 for value in figures),
         "names": type(names) is list and names[:1] == ["score"] and {*map(type, names)} == {str},
         "settings": all(type(settings[name]) is kind for name, kind in kinds.items()),
+        "networks": {*map(type, settings.get("networks", ()))} <= {str},
         **{name: arrays[name].shape == shape for name, shape in shapes.items()},
         "spreads": (arrays["scaling"][1::2] > 0).all(),
     }

@@ -15,8 +15,6 @@ from nasprobe.networks.routes import Route, routes_to
 from nasprobe.networks.stages import Units, carried_shares, stage_units, stage_weights
 from nasprobe.networks.survey import Survey
 
-RECTIFIER = 0.2  # the nonlinearity of a full unit: ReLU, GELU and SiLU all reach it
-
 
 class Constants(NamedTuple):
     """Those that were chosen by trained accuracies. A weight of 0 leaves its term out."""
@@ -85,7 +83,7 @@ class Structure:
 
     def _worth(self, units: Units, constants: Constants) -> float:
         curve = units.bend.curve
-        nonlinearity = min(curve.nonlinearity / RECTIFIER, 1) if curve else constants.product
+        nonlinearity = curve.nonlinearity if curve else constants.product
         _, carried = self.carried[units.use]
         return units.number * nonlinearity * carried * self._discount(units.use, constants)
 

@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 
 POINTS = 64
-STRAIGHT = 1e-6  # a share below this is rounding
+SCALES = [2 ** (step / 2) for step in range(-8, 9)]  # weights can scale a function's argument
+STRAIGHT = 1e-5  # a bend below this is rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A function's ``values`` at evenly spaced quantiles of the standard normal distribution."""
+    """A function's ``values`` at quantiles of the normal distribution, a row for each scale."""
 
     values: Tensor
-    nonlinearity: float
-    """The share of their variance that a line leaves unexplained: 0.27 for a ReLU."""
+    nonlinearity: float = 0.0
+    """From 0 for a line to 1 for a ReLU, or any function that bends as usefully."""
     is_rectifier: bool = False
     """Whether it is flat on the left and rises on the right."""
 
@@ -35,10 +36,10 @@ class Level(NamedTuple):
 @functools.cache
 def line() -> Curve:
     quantiles = (torch.arange(POINTS, dtype=torch.float32, device="cpu") + 0.5) / POINTS
-    return Curve(torch.special.ndtri(quantiles), 0.0)
+    return Curve(quantiles.new_tensor(SCALES)[:, None] * torch.special.ndtri(quantiles))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1024)
 def composed(operation: Any, args: tuple, kwargs: tuple[tuple[str, Any], ...]) -> Curve:
     """What ``operation`` gives on curves, levels and plain arguments."""
     try:
@@ -46,22 +47,23 @@ def composed(operation: Any, args: tuple, kwargs: tuple[tuple[str, Any], ...]) -
     except RuntimeError:  # it is not for real numbers
         return line()
     values = result if isinstance(result, Tensor) else result[0]
-    is_rectifier = values.is_floating_point() and bool(
-        values[0] == values[1] < values[-2] < values[-1]
-    )
-    return Curve(values, _nonlinearity(values.real), is_rectifier)
+    y, bend = values.real.double(), _bend(values.real.double())
+    rectifies = (y[:, 0] == y[:, 1]) & (y[:, 1] < y[:, -2]) & (y[:, -2] < y[:, -1])
+    nonlinearity = min(bend / _bend(line().values.double().relu()), 1) if bend > STRAIGHT else 0.0
+    return Curve(values, nonlinearity, values.is_floating_point() and bool(rectifies.any()))
 
 
 def _as_argument(arg: Any) -> Any:
     if isinstance(arg, Level):
-        return torch.full((POINTS,), arg.value, dtype=arg.dtype, device="cpu")
+        return torch.full_like(line().values, arg.value, dtype=arg.dtype)
     return arg.values.clone() if isinstance(arg, Curve) else arg  # it may be changed in place
 
 
-def _nonlinearity(values: Tensor) -> float:
-    is_defined = values.isfinite()  # a logarithm has no value below 0
-    x, y = (points[is_defined].double() for points in (line().values, values))
-    if len(y) < 3 or y.min() == y.max():
-        return 0.0
-    share = 1 - torch.corrcoef(torch.stack([x, y]))[0, 1].item() ** 2
-    return share if share > STRAIGHT else 0.0
+def _bend(values: Tensor) -> float:
+    """At the best scale: the variance that a line leaves, times the share that has a slope."""
+    x, y = line().values.double(), values.nan_to_num(0, 0, 0)  # a logarithm has no value below 0
+    y = y - y.mean(1, keepdim=True)
+    unexplained = 1 - (x * y).sum(1).square() / (x.square().sum(1) * y.square().sum(1))
+    slopes = (y.diff() / x.diff()).abs()
+    sloping = slopes.mean(1).square() / slopes.square().mean(1)
+    return (unexplained * sloping).nan_to_num(0, 0, 0).max().item()

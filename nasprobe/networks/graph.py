@@ -56,7 +56,17 @@ class Read(NamedTuple):
 
     node: Node
     size: int
-    view: Hashable = None
+    view: tuple | None = None
+    """The offset, shape and strides."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.size == self.node.size and not (self.view and self.view[1].numel() < self.size)
+
+    @property
+    def ratio(self) -> float:
+        """Above 1 for windows that overlap."""
+        return self.size / self.node.size
 
     @property
     def share(self) -> float:

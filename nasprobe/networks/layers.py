@@ -12,6 +12,7 @@ from nasprobe.inputs.batches import Batch, count, leading, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.activations import CHANNELS
 from nasprobe.measures.maps import map_readings
+from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import Layer, Node, live_nodes
 from nasprobe.networks.network import Network
 from nasprobe.networks.probe import with_twin
@@ -59,13 +60,17 @@ class Recording:
     nodes: list[Node]
 
 
-def record(network: Network, batch: Batch, is_poked: bool = False) -> Recording:
+def record(
+    network: Network, batch: Batch, is_poked: bool = False, is_logged: bool = False
+) -> Recording:
     """A mixture of experts is run again, on as many copies of the samples as reach all alike."""
     samples = count(batch)
     for is_last in (False, True):
         recorder = Recorder()
         observe = recorder if samples > 1 else None
-        trace, outputs = network.traced(batch, observe, is_poked=is_poked, routes_evenly=True)
+        trace, outputs = network.traced(
+            batch, observe, is_poked=is_poked, routes_evenly=True, log=Log() if is_logged else None
+        )
         even = trace.routing.even_batch(samples)
         if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
             break

@@ -79,6 +79,14 @@ class ModuleProbe(Probe):
         """Every parameter, and the multiply-adds for one sample."""
         return self._size() if self._size else (self.survey.params, self.survey.flops)
 
+    def digest(self) -> str:
+        """It differs for any two networks that could get different results."""
+        recording, network = self.survey.recording, self.network
+        log, node_of = recording.trace.watch.log, recording.trace.node_of
+        assert log
+        outputs = log.described(recording.outputs, node_of)
+        return log.digest(outputs, network.settings, network.constants(), self.size())
+
     def samples(self) -> Batch:
         """A copy of the protocol's samples, at the real size and on the device."""
         if self.survey.is_whole:

@@ -1,6 +1,7 @@
 """A module that is ours to change: its weights are redrawn, and it runs under a trace."""
 
 import contextlib
+import hashlib
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
 from entanglement.common.compute import cudnn_settings
-from nasprobe.inputs.batches import Batch, copied_to, count, tensors_in
+from nasprobe.inputs.batches import Batch, content, copied_to, count, tensors_in
+from nasprobe.networks.digest import settings_of
 from nasprobe.networks.parameters import Kaiming, constant_start, is_matrix, small_normal
 from nasprobe.networks.trace import Finished, Observer, Trace, Watch
 from nasprobe.networks.weights import KAIMING_GAIN, kaiming_uniform
@@ -34,6 +36,7 @@ class Network:
         self.seed, self.gain = (protocol.seed, protocol.gain) if protocol else (0, KAIMING_GAIN)
         self._keeps_statistics = bool(protocol and protocol.running_statistics)
         self._modules = dict(model.named_modules())
+        self.settings = [(name, settings_of(module)) for name, module in self._modules.items()]
         for module in self._modules.values():
             self._prepare(module)
         self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in self._modules.values())
@@ -45,6 +48,17 @@ class Network:
     @property
     def params(self) -> int:
         return sum(values.numel() for values in self.parameters.values())
+
+    def constants(self) -> list[tuple]:
+        """Each parameter's name and shape, with how it is drawn or the values that it keeps."""
+        return [
+            (
+                name,
+                values.shape,
+                start if isinstance(start, bool) else hashlib.blake2b(content(start)).digest(),
+            )
+            for name, values, start in self._starts
+        ]
 
     def redraw(
         self, number: int, gain: float | None = None, kaiming: Kaiming = kaiming_uniform

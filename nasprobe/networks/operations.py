@@ -20,6 +20,7 @@ GATHERS = ("index", "index_select")
 SCATTERS = ("scatter_add", "scatter_reduce", "index_add")
 ATTENTIONS = ("_scaled_dot_product", "flex_attention")
 SUMS = ("add", "sub", "rsub")
+BLENDS = ("where", "lerp", "addcmul")  # sums, if their third operand is fixed
 COPIES = ("clone", "_to_copy", "copy")
 # Elementwise, though torch does not tag them so.
 UNTAGGED = ("hardswish", "mish", "log_sigmoid_forward", "_prelu_kernel", "rrelu_with_noise")
@@ -102,9 +103,11 @@ def slides_by_one(name: str, args: tuple) -> bool:
     return math.prod(window) > 1 == math.prod(stride)
 
 
-def ignores_its_input(name: str, args: tuple) -> bool:
+def ignores_its_input(name: str, args: tuple, constants: list[Tensor]) -> bool:
+    """``constants`` are its operands that come from neither the input nor a parameter."""
     if name == "mul":
-        return type(args[1]) in (int, float) and args[1] == 0
+        is_zero = type(args[1]) in (int, float) and args[1] == 0
+        return is_zero or any(stored(c) == c.numel() and not c.any() for c in constants)
     return name in ("zero", "lift_fresh") or name.startswith("new_") or name.endswith("_like")
 
 

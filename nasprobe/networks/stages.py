@@ -49,7 +49,10 @@ def stage_units(nodes: Sequence[Node]) -> Iterator[Units]:
                 if unbent[use]:
                     shares[use] = min(shares.get(use, 0) + share * read.share, 1)
             parts.append(widths[read.node] * read.share)
-        widths[node] = min(sum(parts), node.size) if node.step is Step.OTHER else max([0, *parts])
+        widths[node] = sum(parts) if node.step is Step.OTHER else max([0, *parts])
+        if node.step is Step.OTHER and widths[node] > node.size:  # a mean holds few of them
+            held[node] = {use: share * node.size / widths[node] for use, share in shares.items()}
+            widths[node] = node.size
 
 
 def stage_weights(nodes: Sequence[Node], products: Mapping[Node, float]) -> float:
@@ -58,11 +61,7 @@ def stage_weights(nodes: Sequence[Node], products: Mapping[Node, float]) -> floa
     A layer that is wider than what comes before or after it in its stage counts as if it were not.
     """
     filled, needed = _filled_shares(nodes), _needed_shares(nodes)
-    worth = {
-        use: count * filled[use.reads[0].node] * needed[use]
-        for use, count in products.items()
-        if use.reads
-    }
+    worth = {use: products[use] * filled[use] * needed[use] for use in _uses(nodes)}
     worth |= dict.fromkeys(_repeats(nodes, worth), 0.0)
     total, unmatched = 0.0, dict(worth)
     series: dict[Node, list[Node]] = {}  # the earlier layers of its stage that a node depends on
@@ -73,7 +72,7 @@ def stage_weights(nodes: Sequence[Node], products: Mapping[Node, float]) -> floa
             continue
         earlier = dict.fromkeys(use for chain in chains for use in chain if unmatched[use])
         excess = worth.get(node, 0.0)
-        for use in earlier:
+        for use in reversed(earlier):
             matched = min(unmatched[use], excess)
             unmatched[use] -= matched
             excess -= matched
@@ -102,7 +101,7 @@ def carried_shares(nodes: Sequence[Node]) -> dict[Node, tuple[float, float]]:
     busy: dict[Node, float] = {}
     shares = {}
     for node in nodes:
-        arriving = sum(inflow[read.node] * read.share for read in node.reads) or math.inf
+        arriving = sum(inflow[read.node] * read.ratio for read in node.reads) or math.inf
         inflow[node] = arriving * node.size / _taken(node) if _resizes(node) else arriving
         busy[node] = max((busy[read.node] for read in node.reads), default=1.0)
         if node.layer:
@@ -113,28 +112,36 @@ def carried_shares(nodes: Sequence[Node]) -> dict[Node, tuple[float, float]]:
 
 
 class _Span(NamedTuple):
-    """How many independent values a tensor holds, and the ends of its stage that they lead to."""
+    """Two sets of tensors that each carry all that passes between a node and its stage's end."""
 
-    rank: float
     ends: dict[Hashable, float]
+    necks: dict[Hashable, float]
 
     @classmethod
-    def own(cls, end: Hashable, rank: float) -> "_Span":
-        return cls(rank, {end: rank})
+    def own(cls, key: Hashable, rank: float) -> "_Span":
+        return cls({key: rank}, {key: rank})
 
     @classmethod
     def joined(cls, spans: Sequence["_Span"]) -> "_Span":
         if len(spans) == 1:
             return spans[0]
-        ends = {end: rank for span in spans for end, rank in span.ends.items()}
-        return cls(min(sum(span.rank for span in spans), sum(ends.values())), ends)
+        joined = cls({}, {})
+        for span in spans:
+            joined.ends.update(span.ends)
+            joined.necks.update(span.necks)
+        return joined
 
-    def within(self, size: float) -> "_Span":
-        return self if self.rank <= size else _Span(size, self.ends)
+    @property
+    def rank(self) -> float:
+        """How many independent values that is."""
+        return min(sum(self.ends.values()), sum(self.necks.values()))
+
+    def within(self, key: Hashable, size: float) -> "_Span":
+        return self if sum(self.necks.values()) <= size else _Span(self.ends, {key: size})
 
 
 def _filled_shares(nodes: Sequence[Node]) -> dict[Node, float]:
-    """The share of each node's values that the start of its stage can move independently."""
+    """The share of each layer's input that the start of its stage can move independently."""
     spans: dict[Node, _Span] = {}
     for node in nodes:
         if node.bent or not node.reads:
@@ -143,15 +150,15 @@ def _filled_shares(nodes: Sequence[Node]) -> dict[Node, float]:
         span = _Span.joined(
             [
                 spans[read.node]
-                if read.share == 1
-                else _Span.own(read.identity, spans[read.node].rank * read.share)
+                if read.is_whole
+                else _Span.own(read.identity, spans[read.node].rank * read.ratio)
                 for read in node.reads
             ]
         )
         if _resizes(node):
             span = _Span.own(node, span.rank * node.size / _taken(node))
-        spans[node] = span.within(node.size)
-    return {node: span.rank / node.size for node, span in spans.items()}
+        spans[node] = span.within(node, node.size)
+    return {use: spans[use.reads[0].node].rank / use.reads[0].node.size for use in _uses(nodes)}
 
 
 def _needed_shares(nodes: Sequence[Node]) -> dict[Node, float]:
@@ -159,17 +166,24 @@ def _needed_shares(nodes: Sequence[Node]) -> dict[Node, float]:
     wanted: dict[Node, list[_Span]] = defaultdict(list)
     shares = {}
     for node in reversed(nodes):
-        span = _Span.joined(wanted.pop(node, [])).within(node.size)
+        span = _Span.joined(wanted.pop(node, [])).within(node, node.size)
         shares[node] = span.rank / node.size
         for place, read in enumerate(node.reads):
             if read in node.bent:
                 part = _Span.own(read.identity, read.size)
-            elif _resizes(node) or (node.step is Step.OTHER and node.reads[1:]):
+            elif node.step in (Step.OTHER, Step.MAXIMUM) and (_resizes(node) or node.reads[1:]):
                 part = _Span.own((node, place), shares[node] * read.size)
+            elif read.ratio > 1:  # each value is in several windows
+                part = _Span.own(read.identity, span.rank * read.ratio)
             else:
-                part = span.within(read.size)
+                part = span.within(read.identity, read.size)
             wanted[read.node].append(part)
     return shares
+
+
+def _uses(nodes: Sequence[Node]) -> list[Node]:
+    """Of weights that multiply, which an embedding's do not."""
+    return [node for node in nodes if node.step is Step.LAYER and node.reads]
 
 
 def _repeats(nodes: Sequence[Node], worth: Mapping[Node, float]) -> Iterator[Node]:
@@ -199,4 +213,5 @@ def _taken(node: Node) -> int:
 
 def _resizes(node: Node) -> bool:
     """Pooling, padding and unfolding change the positions, and leave the channels as they are."""
-    return node.step in (Step.OTHER, Step.MAXIMUM) and 0 < _taken(node) != node.size
+    is_fixed = node.step in (Step.OTHER, Step.MAXIMUM) and node.operation != "cat"
+    return is_fixed and 0 < _taken(node) != node.size

@@ -63,7 +63,9 @@ def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Surve
     task, cause = next(iter(failures.items()))
     if protocol.data.example is not None and not protocol.input_shape:
         with contextlib.suppress(*UNSUITED):
-            return _summary(network, task, record(network, protocol.data.example), is_whole=True)
+            return _summary(
+                network, task, record(network, protocol.data.example, is_logged=True), is_whole=True
+            )
     if isinstance(cause, InputError):
         raise cause
     raise InputError(
@@ -77,8 +79,8 @@ def _recorded(network: Network, protocol: Protocol, task: Task) -> Recording:
     if reading_task(task) != task:
         # Its layers will be read on smaller inputs, so one of these large ones is enough.
         with contextlib.suppress(*UNSUITED):  # a norm over pooled features needs several
-            return record(network, take(protocol.inputs(task), slice(1)))
-    return record(network, reading_batch(protocol, task, 0), is_poked=True)
+            return record(network, take(protocol.inputs(task), slice(1)), is_logged=True)
+    return record(network, reading_batch(protocol, task, 0), is_poked=True, is_logged=True)
 
 
 def _summary(network: Network, task: Task, recording: Recording, is_whole: bool) -> Survey:

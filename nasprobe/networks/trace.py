@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from nasprobe.inputs.batches import Batch, count, tensors_in
 from nasprobe.measures.maps import changed_share
 from nasprobe.networks import operations
+from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import FED, Layer, Node, Step
 from nasprobe.networks.operations import MATRIX_PRODUCTS
 from nasprobe.networks.routing import CHOICES, RoundRobin
@@ -42,6 +43,7 @@ class Watch(NamedTuple):
     is_poked: bool = False
     """The second sample is the first with one value changed: measure how far that spreads."""
     routes_evenly: bool = False
+    log: Log | None = None
     on_bend: Callable[[Node, Tensor], None] | None = None
     """Takes each nonlinear step, and its output."""
 
@@ -98,8 +100,10 @@ class Trace(TorchDispatchMode):
             args = _without_small_scales(args, operands)
         elif name in MATRIX_PRODUCTS:
             self._stop_if_reached(*args[MATRIX_PRODUCTS[name] :][:2])
-        if operations.ignores_its_input(name, args):
+        if operations.ignores_its_input(name, args, [t for t, n in operands if not n.sources]):
             node.sources = 0
+        if self.watch.log:
+            self.watch.log.add(op, (args, kwargs), node, self.node_of)
         self.wiring.connect(node, (op, args, kwargs), kind, operands)
         leak = _leak(node, operands) if self.watch.is_poked else None
         result = op(*args, **kwargs)
@@ -215,7 +219,12 @@ class Trace(TorchDispatchMode):
             self._multiply_activations(node, factors)
             return
         layer = self._layer("convolution", weight, weight.shape[1:].numel(), result.shape[1])
-        if self._use(node, layer, inputs, weight, flops, result) and self.watch.observe:
+        if not self._use(node, layer, inputs, weight, flops, result):
+            return
+        # It reads what a linear layer would, if the input's windows were unfolded.
+        windows = min(inputs[0, 0].numel(), result[0, 0].numel()) * weight[0, 0].numel()
+        node.reads = [read._replace(size=inputs.shape[:2].numel() * windows) for read in node.reads]
+        if self.watch.observe:
             maps = (as_maps(side.movedim(1, -1), self.samples) for side in (inputs, result))
             self.watch.observe(layer, *maps)
 

@@ -12,7 +12,7 @@ from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import Batch, tensors_in
 from nasprobe.networks.curves import Level, composed, line
 from nasprobe.networks.graph import CONSTANT, FED, Node, Read, Step
-from nasprobe.networks.operations import COPIES, SUMS, Operation, stored
+from nasprobe.networks.operations import BLENDS, COPIES, SUMS, Operation, stored
 
 Operand = tuple[Tensor, Node]
 
@@ -33,8 +33,8 @@ class Wiring:
             _memory(values): Node(Step.OTHER, 2 << number)
             for number, values in enumerate(parameters.values())
         }
-        for tensor in tensors_in(batch):
-            self.tag(Node(Step.OTHER, FED, max(stored(tensor), 1)), tensor)
+        for place, tensor in enumerate(tensors_in(batch), 1):
+            self.tag(Node(Step.OTHER, FED, max(stored(tensor), 1), identity=place), tensor)
 
     def node_of(self, tensor: Tensor) -> Node:
         node = self._tags.get(_memory(tensor))
@@ -137,7 +137,8 @@ class Wiring:
             self._curve(node, call, kept, bases[0])
             return
         node.reads = [read for _, read in kept]
-        node.step = Step.SUM if node.operation in SUMS else Step.PRODUCT
+        is_blend = node.operation in BLENDS and len(kept) == 2 and kept[0][0].is_floating_point()
+        node.step = Step.SUM if node.operation in SUMS or is_blend else Step.PRODUCT
         if node.step is Step.PRODUCT:
             # A gate that is shared by many values leaves those nearly linear.
             size = torch.broadcast_shapes(*(tensor.shape for tensor, _ in kept)).numel()

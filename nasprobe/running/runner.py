@@ -3,7 +3,7 @@
 import math
 import os
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
@@ -11,8 +11,9 @@ from torch import nn
 from entanglement.common.errors import InputError
 from nasprobe.methods.method import Summary
 from nasprobe.result import DISCONNECTED, OK, Result, make_result, undefined_score
+from nasprobe.running.keys import is_built_in
 from nasprobe.running.store import Store
-from nasprobe.running.sweep import Job, sweep
+from nasprobe.running.sweep import KEY, Job, sweep
 
 CACHE_SIZE = 10_000  # a little more than the distinct cells of NAS-Bench-201
 
@@ -53,7 +54,7 @@ class Runner:
         keys = [space.simplify(arch) for arch in archs]
         if method.counts_dead_edges:
             keys = [key and space.canonical(arch) for key, arch in zip(keys, archs, strict=True)]
-        summaries = self._summaries([key for key in dict.fromkeys(keys) if key])
+        summaries = self._summaries(self.job, [key for key in dict.fromkeys(keys) if key])
         rows = []
         for arch, key in zip(archs, keys, strict=True):
             row = summaries.get(key or "", {}) | {"arch": arch, "index": space.official_index(arch)}
@@ -62,35 +63,56 @@ class Runner:
             rows.append(row)
         return rows
 
-    def _summaries(self, keys: list[str]) -> dict[str, Summary]:
-        found = {
-            key: summary for key in keys if (summary := self._cache.pop(key, None)) is not None
-        }
-        try:
-            if self.store and len(found) < len(keys):
-                found |= self.store.load([key for key in keys if key not in found])
-            if missing := [key for key in keys if key not in found]:
-                for finished in sweep(self.job, missing, self.scheduler):
-                    if self.store:
-                        self.store.save(finished)
-                    found |= finished
-                    self.networks_run += len(finished)
-        finally:  # an interrupted sweep keeps what it finished
-            self._cache.update(found)
-            while len(self._cache) > CACHE_SIZE:
-                self._cache.popitem(last=False)
-        return found
+    def _summaries(self, job: Job, archs: list[str]) -> dict[str, Summary]:
+        """A built-in space's string is its own key. Any other network must be built to get one."""
+        if job.modules is None and is_built_in(job.space):
+            summaries = self._recalled(archs)
+            for finished in self._swept(job, [arch for arch in archs if arch not in summaries]):
+                summaries |= finished
+                self._keep(finished)
+            return summaries
+        known = set(self._cache) if archs else set()
+        if self.store and archs:
+            known.update(self.store.keys_of({job.name_of(arch) for arch in archs}))
+        summaries = {}
+        for is_trusted in (True, False):  # a stored row may turn out to be damaged
+            job = job._replace(known=known if is_trusted else ())
+            for finished in self._swept(job, [arch for arch in archs if arch not in summaries]):
+                keys = {arch: summary.pop(KEY) for arch, summary in finished.items()}
+                self._keep({keys[arch]: summary for arch, summary in finished.items() if summary})
+                kept = self._recalled(list(keys.values()))
+                summaries |= {arch: kept[key] for arch, key in keys.items() if key in kept}
+        return summaries
+
+    def _swept(self, job: Job, archs: list[str]) -> Iterator[dict[str, Summary]]:
+        return sweep(job, archs, None if job.modules else self.scheduler) if archs else iter(())
+
+    def _recalled(self, keys: list[str]) -> dict[str, Summary]:
+        summaries = {key: self._cache[key] for key in keys if key in self._cache}
+        if self.store and (missing := [key for key in keys if key not in summaries]):
+            summaries |= self.store.load(missing)
+        self._remember(summaries)
+        return summaries
+
+    def _keep(self, summaries: dict[str, Summary]) -> None:
+        """As each group finishes, so that an interrupted sweep loses nothing."""
+        if self.store and summaries:
+            self.store.save(summaries)
+        self._remember(summaries)
+        self.networks_run += len(summaries)
+
+    def _remember(self, summaries: dict[str, Summary]) -> None:
+        for key, summary in summaries.items():
+            self._cache[key] = summary
+            self._cache.move_to_end(key)
+        while len(self._cache) > CACHE_SIZE:
+            self._cache.popitem(last=False)
 
     def _modules(self, models: list[nn.Module]) -> list[dict[str, Any]]:
-        """A module has no name that stands for its structure, so it is never cached or stored."""
         numbered = {str(number): model for number, model in enumerate(models)}
-        found: dict[str, Summary] = {}
-        if models:
-            for finished in sweep(self.job._replace(modules=numbered), list(numbered), None):
-                found |= finished
-        self.networks_run += sum("score" in summary for summary in found.values())
+        summaries = self._summaries(self.job._replace(modules=numbered), list(numbered))
         return [
-            found[number] | {"arch": type(model).__name__, "index": None}
+            summaries[number] | {"arch": type(model).__name__, "index": None}
             for number, model in numbered.items()
         ]
 

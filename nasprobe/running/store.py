@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import re
 import sqlite3
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ TABLES = (
     "CREATE TABLE IF NOT EXISTS results (key TEXT NOT NULL REFERENCES settings, "
     "arch TEXT NOT NULL, summary TEXT NOT NULL, PRIMARY KEY (key, arch)) WITHOUT ROWID",
 )
+KEYED = re.compile(r"(.*)#([0-9a-f]{32})", re.DOTALL)
 NUMBERS = ("score", "params", "flops")
 NAMES_SHOWN = 3
 
@@ -30,6 +32,17 @@ Row = dict[str, Any]
 
 class StoreWarning(UserWarning):
     """A store holds a row that can't be read."""
+
+
+def keyed(name: str, digest: str) -> str:
+    """A row's key, where a name alone does not say which network it is."""
+    return f"{name}#{digest}"
+
+
+def key_fields(key: str) -> dict[str, str]:
+    """The ``arch`` and, if the key has one, the digest of the ``network``."""
+    match = KEYED.fullmatch(key)
+    return {"arch": match[1], "network": match[2]} if match else {"arch": key}
 
 
 class Store:
@@ -54,6 +67,13 @@ class Store:
         with _connect(self.path) as database:
             rows = database.execute("SELECT arch FROM results WHERE key = ?", (self.key,))
             return [arch for (arch,) in rows]
+
+    def keys_of(self, names: Iterable[str]) -> list[str]:
+        """The keys of all the networks that were stored under these names."""
+        query = "SELECT arch FROM results WHERE key = ? AND arch > ? AND arch < ?"
+        with _connect(self.path) as database:
+            spans = ((self.key, keyed(name, ""), keyed(name, "g")) for name in names)
+            return [key for span in spans for (key,) in database.execute(query, span)]
 
     def load(self, archs: Sequence[str]) -> dict[str, Row]:
         """The summaries of those of ``archs`` that are stored, and not damaged."""

@@ -15,7 +15,7 @@ from entanglement.common.files import (
 )
 from entanglement.common.paths import user_path
 from entanglement.common.version import VERSION
-from nasprobe.running.store import Group, Row, read_store
+from nasprobe.running.store import Group, Row, key_fields, read_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +51,7 @@ class Stored:
         rows: list[Row] = []
         for key, settings, by_arch in self.groups:
             shared = {"key": key} | {name: settings.get(name) for name in names}
-            rows += (shared | {"arch": arch} | row for arch, row in best_first(by_arch))
+            rows += (shared | key_fields(stored) | row for stored, row in best_first(by_arch))
         return rows
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import functools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -22,7 +22,10 @@ from nasprobe.networks.isolation import isolated
 from nasprobe.networks.module_probe import ModuleProbe, Unscorable
 from nasprobe.networks.probe import Probe
 from nasprobe.protocol import Protocol
+from nasprobe.running.store import keyed
 from nasprobe.spaces.space import Space, module_probe
+
+KEY = "key"
 
 
 class Job(NamedTuple):
@@ -33,6 +36,8 @@ class Job(NamedTuple):
     protocol: Protocol
     calibration: Calibration | None = None
     modules: Mapping[str, nn.Module] | None = None
+    known: Container[str] | None = None
+    """With it, each network is keyed as it is built, and one whose key is here is not scored."""
 
     def settings(self) -> dict[str, Any]:
         """Everything that affects a result, but the architecture."""
@@ -44,6 +49,9 @@ class Job(NamedTuple):
             **self.protocol.settings(),
             **({"calibration_digest": self.calibration.digest} if self.calibration else {}),
         }
+
+    def name_of(self, arch: str) -> str:
+        return arch if self.modules is None else type(self.modules[arch]).__name__
 
     def probes(self, archs: Sequence[str]) -> list[Probe]:
         space, protocol = self.space, self.protocol
@@ -94,16 +102,35 @@ def sweep(job: Job, archs: Sequence[str], scheduler: str | None) -> Iterator[dic
 
 def _run(job: Job, task: Piece) -> list[Found]:
     _keep_freed_memory()
+    if job.known is not None:
+        return [_run_unless_known(job, arch, task.draws) for arch in task.archs]
     found: list[Found] = []
-    probes: list[Any] = job.probes(task.archs)
+    probes = job.probes(task.archs)
     with isolated(job.protocol, isinstance(probes[0], ModuleProbe)):
-        while probes:
-            probe = probes.pop(0)  # so that its network is freed before the next is built
-            try:
-                found += (Found(r, probe.facts()) for r in job.method.read_draws(probe, task.draws))
-            except Unscorable as status:
-                found.append(Found({}, probe.facts() | {"status": str(status)}))
+        while probes:  # each network is freed before the next is built
+            found += _read(job, probes.pop(0), task.draws)
     return found
+
+
+def _run_unless_known(job: Job, arch: str, draws: range) -> Found:
+    """The pass that gives the key is the first that scoring needs too."""
+    (probe,) = job.probes([arch])
+    whole = probe if type(probe) is ModuleProbe else module_probe(job.space, arch, job.protocol)
+    is_module = isinstance(probe, ModuleProbe)
+    with isolated(job.protocol):
+        key = {KEY: keyed(job.name_of(arch), whole.digest())}
+        if key[KEY] in (job.known or ()):
+            return Found({}, key)
+        with contextlib.nullcontext() if probe is whole else isolated(job.protocol, is_module):
+            ((readings, facts),) = _read(job, probe, draws)
+    return Found(readings, facts | key)
+
+
+def _read(job: Job, probe: Any, draws: range) -> list[Found]:
+    try:
+        return [Found(readings, probe.facts()) for readings in job.method.read_draws(probe, draws)]
+    except Unscorable as status:
+        return [Found({}, probe.facts() | {"status": str(status)})]
 
 
 def _run_sent(sent: bytes, task: Piece) -> list[Found]:

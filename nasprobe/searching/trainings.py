@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from entanglement.common.errors import InputError
 from entanglement.common.scratch import claim
+from nasprobe.running.keys import network_key
 from nasprobe.running.store import Store
 from nasprobe.scorer import Scorer
 
@@ -77,8 +78,7 @@ class Trainings:
 
     def _key(self, arch: str) -> str:
         """It names the architecture too: a choice may sway the training and not the network."""
-        network = arch
-        return arch if network == arch else f"{arch} {network}"
+        return network_key(self.scorer.space, arch, self.scorer.protocol)
 
     def _load(self) -> None:
         if not self._store:

@@ -14,7 +14,6 @@ from torch import nn
 from entanglement.common.errors import InputError
 from nasprobe.inputs.tasks import Task
 from nasprobe.spaces.choices import ChoiceSpace, Labels
-from nasprobe.spaces.fingerprint import fingerprint
 
 MOST_LISTED = 100_000
 
@@ -39,11 +38,6 @@ class CustomSpace(ChoiceSpace):
         name = getattr(build, "__name__", "")
         self.name = name if name.isidentifier() else "choices"
         self.short_heading = " ".join(self._padded({name: name for name in choices})).rstrip()
-
-    @property
-    def version(self) -> int:  # type: ignore[override]
-        """Follows the code, which in a notebook can change while the space lives."""
-        return fingerprint((self._build, self.options))
 
     def build(self, arch: str, task: Task) -> nn.Module:
         # A module among the values is the caller's, and scoring redraws weights.

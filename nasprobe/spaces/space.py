@@ -27,7 +27,8 @@ class Space(ABC):
     right, though seldom the fastest.
 
     Attributes:
-        version: Raise it when `build` changes, so that stored scores are not reused.
+        version: Part of every stored result's key. Your own space need never raise it, since its
+            results are also keyed by the networks that it builds.
         forms: The values of `Task.form` that it has networks for.
         default_task: A benchmark's own task. With none, networks are built for the data.
         short_heading: What stands above `short_name` in a table.

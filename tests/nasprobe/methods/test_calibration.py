@@ -114,7 +114,7 @@ def test_unusable_results_are_named(count, accuracies, cause, general):
 
 
 def test_a_calibration_that_does_not_apply_is_refused_or_pointed_out(fitted, tmp_path):
-    with pytest.raises(InputError, match=r"is of screen .* not of naswot"):
+    with pytest.raises(InputError, match=r"is of screen, not of naswot"):
         Scorer(method="naswot", calibration=fitted.calibration)
     with pytest.warns(NetworkWarning, match="and not nb201"):
         cells = Scorer(method="screen", calibration=fitted.calibration)

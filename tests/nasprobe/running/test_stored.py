@@ -42,12 +42,8 @@ def test_released_rows_are_reused_only_under_the_same_version(released):
     assert Scorer(method="synflow")(0) == pytest.approx(SYNFLOW[0])
     screen(0)
     assert screen.networks_run == 1
-    assert list(results(released).results.query("method == 'screen'").method_version) == [
-        1,
-        1,
-        1,
-        2,
-    ]
+    versions = results(released).results.query("method == 'screen'").method_version
+    assert list(versions) == [1, 1, 1, screen.method.version]
 
 
 def test_rows_need_no_score_and_stay_text(tmp_path, run, run_json):

@@ -1,8 +1,6 @@
 import functools
 import pickle
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -84,38 +82,6 @@ def test_a_notebooks_space_gives_equal_scores_in_workers_and_after_pickling():
     scores = scorer_for(space).score_many(space.all()).tolist()
     assert scorer_for(space, jobs=2).score_many(space.all()).tolist() == scores
     assert pickle.loads(pickle.dumps(scorer_for(space))).score_many(space.all()).tolist() == scores
-
-
-def test_a_store_is_shared_by_equal_code_only(tmp_path):
-    def networks_run(source):
-        scorer = scorer_for(from_notebook(source), store=tmp_path / "s.db")
-        scorer("width=4")
-        return scorer.networks_run
-
-    assert networks_run(NOTEBOOK) == 1
-    assert networks_run("# a comment\n" + NOTEBOOK) == 0
-    assert networks_run(NOTEBOOK + "Linear = 'a variable that it does not read'") == 0
-    for edit in ("= 2", "= 3"), ("ReLU", "GELU"), ("* SCALE", "+ SCALE"), ("t(width)", "t(9)"):
-        assert networks_run(NOTEBOOK.replace(*edit)) == 1, edit
-
-
-def test_the_version_follows_closures_partials_and_values():
-    def closed(activation):
-        return lambda task, width: perceptron(task, width, activation)
-
-    builders = [closed(nn.ReLU), closed(nn.Tanh), closed(torch.relu), closed(torch.tanh)]
-    builders += [closed(each) for each in (torch.ones(2), torch.zeros(2), np.ones(2), np.zeros(2))]
-    builders += [functools.partial(perceptron, activation=each) for each in (nn.ReLU, nn.Tanh)]
-    spaces = [Space.from_choices(each, {"width": [4]}) for each in builders]
-    spaces += [Space.from_choices(perceptron, {"width": [nn.ELU(alpha)]}) for alpha in (1, 2)]
-    assert len({space.version for space in spaces}) == len(spaces)
-
-
-def test_the_version_is_the_same_in_another_process():
-    script = NOTEBOOK + "from nasprobe import Space\n"
-    script += "print(Space.from_choices(make, {'width': [4, 8]}).version)"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
-    assert int(printed) == from_notebook(NOTEBOOK).version
 
 
 @pytest.mark.parametrize(
