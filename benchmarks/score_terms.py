@@ -83,8 +83,8 @@ def reading_name(term: str, constants: Constants) -> str:
     return f"grid {term} {[float(getattr(constants, name)) for name in DEPENDS_ON[term]]}"
 
 
-def tables_of(families: list[str], method="screen") -> dict[str, pd.DataFrame]:
-    runs = [Run(name, method) for name in available(families)]
+def tables_of(families: list[str]) -> dict[str, pd.DataFrame]:
+    runs = [Run(name, GridScreen) for name in available(families)]
     for run in runs:
         run.extend(len(run.table))
     return {run.family.name: run.results() for run in runs}
@@ -126,7 +126,7 @@ def with_mean(rows: list[list[object]]) -> list[list[object]]:
 
 
 def left_out() -> None:
-    tables = tables_of(THIRTEEN, GridScreen)
+    tables = tables_of(THIRTEEN)
     scorers = {name: rescorer(table) for name, table in tables.items()}
     grid = [Constants(**dict(zip(GRID, v, strict=True))) for v in itertools.product(*GRID.values())]
     leads = pd.DataFrame(
@@ -160,7 +160,7 @@ def left_out() -> None:
 
 
 def terms() -> None:
-    tables, rows = tables_of(THIRTEEN, GridScreen), []
+    tables, rows = tables_of(THIRTEEN), []
     for name, table in tables.items():
         scores = map(rescorer(table), (CONSTANTS._replace(**each) for each in WITHOUT.values()))
         rows.append([name, len(table), *(f"{spearman(s, table.accuracy):.2f}" for s in scores)])
@@ -229,7 +229,8 @@ def calibration() -> None:
 
 def _as_result(row: dict):
     kept = ["arch", "index", "score", "status", "params", "flops", "method", *SUMMARY_READINGS[:-1]]
-    return make_result({name: row[name] for name in kept} | {"readings": row["readings"]})
+    readings = {name: value for name, value in row["readings"].items() if "grid" not in name}
+    return make_result({name: row[name] for name in kept} | {"readings": readings})
 
 
 PARTS = {part.__name__: part for part in (left_out, terms, others, calibration)}

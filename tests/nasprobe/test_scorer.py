@@ -96,7 +96,7 @@ def test_a_pickled_scorer_gives_the_same_scores(geometry):
 
 def test_a_result_is_frozen_and_its_terms_add_up_as_the_manual_says(geometry):
     manual = (Path(__file__).parents[2] / "docs" / "method.md").read_text()
-    formulas = re.findall(r"screen   = (.+)\n +geometry = screen (.+)", manual)
+    formulas = re.findall(r"screen   = (.+)\n +geometry = screen(.*)", manual)
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), nn.Conv2d(8, 8, 3))
     for arch, parts in zip((model, 6111), formulas, strict=True):
         result = geometry.measure(arch)

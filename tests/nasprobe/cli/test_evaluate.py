@@ -1,3 +1,6 @@
+import json
+
+import pandas as pd
 import pytest
 
 
@@ -28,6 +31,17 @@ def test_it_writes_a_table_and_a_plot(table, run, tmp_path):
     assert "spearman_low" in out.read_text()
     assert out.read_text().endswith(",cifar10,column 'cifar10'\n")
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_file_gives_each_networks_score(table, run, refusal, tmp_path):
+    for name in ("out.csv", "out.json"):
+        run("evaluate", "--truth", table, "--method", "params", "--out", tmp_path / name)
+    scores = pd.read_csv(tmp_path / "out.scores.csv")
+    assert scores.to_dict("records") == json.loads((tmp_path / "out.json").read_text())["scores"]
+    assert list(scores.accuracy) == [90, 89, 88, 87, 86, 95]
+    assert list(scores.params[:2]) == [73_306, 316_346]
+    truth = table.rename(tmp_path / "own.scores.csv")
+    assert "input" in refusal("evaluate", "--truth", truth, "--out", tmp_path / "own.csv")
 
 
 def test_it_does_not_overwrite_its_truth(table, refusal):

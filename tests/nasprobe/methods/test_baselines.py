@@ -8,7 +8,7 @@ from scipy.stats import entropy, spearmanr
 from torch import nn
 from torch.autograd.functional import jacobian
 
-from nasprobe import InputError, Scorer
+from nasprobe import InputError, Method, Scorer
 from nasprobe.methods import passes, synflow
 from nasprobe.methods.aznas import PARTS
 from nasprobe.methods.aznas.blocks import likely_blocks
@@ -315,6 +315,23 @@ def test_baselines_take_token_ids_dicts_and_tuples(name):
         found.append(result.details.get("expressivity", result.score))
     if name != "near":  # which of the samples come first depends on the whole example
         assert found[0] == pytest.approx(found[1], rel=0.05)
+
+
+def test_one_output_is_read_as_the_log_odds_of_a_second_class():
+    labels = torch.arange(64) % 2
+    data = torch.randn(64, 6, generator=torch.Generator().manual_seed(0)), labels
+
+    class Binary(Method):
+        name = "binary"
+
+        def score(self, model, inputs, labels):
+            nn.functional.binary_cross_entropy_with_logits(
+                model(inputs)[:, 0], labels.float()
+            ).backward()
+            return (model.weight * model.weight.grad).abs().sum().item()
+
+    snip, expected = (Scorer(dataset=data, method=m)(nn.Linear(6, 1)) for m in ("snip", Binary()))
+    assert snip == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import json
 import pickle
+import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,6 +130,43 @@ def test_a_calibration_that_does_not_apply_is_refused_or_pointed_out(fitted, tmp
         path.write_text(json.dumps(saved | change))
         with pytest.raises(InputError, match=cause):
             Scorer(calibration=path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"n": value} for value in ("30", 2.5, None, 1e400)),
+        *({"spearman": value} for value in ("high", [1], 7)),
+        *({"names": value} for value in (None, "score", [1], [])),
+        *({"settings": value} for value in (None, [], {"method": ["screen"]})),
+        *({"scaling": value} for value in (None, "a", [[0.0]])),
+        {"format": None},
+    ],
+    ids=str,
+)
+def test_a_damaged_field_is_one_message(change, fitted, tmp_path):
+    fitted.calibration.save(path := tmp_path / "c.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match="damaged"):
+        Scorer(**OPTIONS, calibration=path)
+
+
+@pytest.mark.filterwarnings("ignore:None of the calibrated")
+def test_an_older_calibration_opens_and_gives_the_command_that_remakes_it(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(Path(__file__).parent / "released" / "calibration.json", "my results.json")
+    old = Scorer(calibration="my results.json", seed=2)
+    assert (old.calibration.n, old.calibration.spearman_flops) == (10, pytest.approx(0.28135741))
+    with pytest.raises(InputError, match="version 2 of screen") as refusal:
+        old(0)
+    Path("RESULTS.csv").write_text(
+        "index,cifar10\n" + "".join(f"{n},{80 + n}\n" for n in range(10))
+    )
+    program, *words = shlex.split(str(refusal.value).rpartition(": ")[2])
+    assert (program, run(*words, "--jobs", 1).exit_code) == ("nasprobe", 0)
+    assert abs(Scorer(calibration="my results.json", seed=2)(0)) < 3
 
 
 def test_the_commands_calibrate_and_score(run_json, data_dir, tmp_path):

@@ -36,6 +36,13 @@ def test_a_released_store_is_exported_whole_and_unchanged(released, run, run_jso
     assert released.read_bytes() == before
 
 
+def test_rows_of_an_own_space_that_have_no_digest_are_listed_whole(tmp_path):
+    store = shutil.copy(Path(__file__).parent / "released" / "own_space.db", tmp_path)
+    table = results(store).results
+    assert list(table.arch) == ["width=8", "width=4"]
+    assert list(table.score) == pytest.approx([3.01152297, 2.4928303])
+
+
 def test_released_rows_are_reused_only_under_the_same_version(released):
     synflow, screen = (Scorer(method=m, store=released, jobs=1) for m in ("synflow", "screen"))
     assert (list(synflow.score_many(CELLS)), synflow.networks_run) == (SYNFLOW, 0)

@@ -67,10 +67,14 @@ def test_an_uneven_split_of_channels_keeps_each_cells_own_size():
     assert results[0].score == results[0].params != results[1].params == results[1].score
 
 
-def test_the_narrow_probe_gives_the_values_of_the_first_release():
-    scorer, arch = Scorer("nb101", jobs=1), "i13mo:01,02,04,13,23,34"
-    assert scorer.screening(arch) == pytest.approx(7.00162, abs=1e-4)
-    assert scorer(arch) == pytest.approx(7.5437, abs=1e-3)
+def test_the_narrow_probe_equals_the_general_path_on_the_same_narrow_network():
+    scorer, arch = Scorer("nb101", method="screen", jobs=1), "i13mo:01,02,04,13,23,34"
+    fast = scorer.measure(arch).details
+    narrow = SPACE.fast_probe([SPACE.simplify(arch)], scorer.protocol).build()
+    general = Scorer(method="screen", blocks=[f"blocks.{n}" for n in range(3)], image_size=16)
+    terms = general.measure(narrow).details
+    for name in ("isotropy", "capacity", "linearity", "instability"):
+        assert fast[name] == pytest.approx(terms[name], abs=1e-4)
 
 
 def test_a_result_has_the_real_size_and_no_index():

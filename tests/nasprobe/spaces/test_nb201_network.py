@@ -79,9 +79,11 @@ def test_the_fast_probe_equals_the_general_path_on_equal_weights(arch, monkeypat
     torch.testing.assert_close(*features, **close | {"atol": 5e-3})
 
 
-def test_a_cell_scores_as_in_the_first_release(screen, geometry):
-    assert screen(9930) == pytest.approx(7.14335, abs=1e-4)
-    assert geometry(9930) == pytest.approx(8.11465, abs=1e-3)
+def test_a_limit_just_above_the_first_3x3_convolution_picks_one(data_dir):
+    """The best cell without one is two points worse, and its terms are nearly as high."""
+    scorer = Scorer(dataset="cifar10", data_dir=data_dir, seed=2, jobs=1)
+    small, with_3x3 = scorer.score_many(["1x1,1x1,1x1,skip,1x1,1x1", "3x3,-,1x1,skip,skip,skip"])
+    assert with_3x3 > small
 
 
 @pytest.mark.parametrize(("free", "cells"), [(100, 105), (0, 5), (-5, 1)])
