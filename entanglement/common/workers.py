@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": sys.maxsiz
 MOST_WINDOWS_JOBS = 60  # Windows waits on at most 63 handles, and the pool needs three itself
 ONE_CORE = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 ONE_CORE["LOKY_MAX_CPU_COUNT"] = "1"  # joblib and LightGBM count the cores by it
+LOOK_SECONDS, STUCK_LOOKS = 1.0, 10  # forks that all sleep for so long are stuck
 OMP_PAUSE_SOFT = 1
 IS_FORK = 0x40  # Linux's PF_FORKNOEXEC
 
@@ -69,8 +71,8 @@ def run_tasks(
     ``shared`` travels to each worker once. Torch runs each task on one thread wherever it lands,
     so that results do not depend on ``jobs``. Pass ``jobs=1`` for work on a GPU, and
     ``differentiates=True`` for tasks that call autograd. Pass ``fresh=True`` for tasks that may
-    call any library: a fork has none of the threads that a library started here, and waits for
-    them for ever.
+    call any library: a fork has none of the threads that a library started here, and is replaced
+    only once it is seen to be stuck.
     """
     if scheduler is not None:
         return _on_cluster(function, shared, iter(tasks), scheduler)
@@ -97,11 +99,22 @@ def _on_one_thread(function: Callable, *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def _as_finished(submit: Callable, tasks: Iterator[Any], window: int) -> Finished:
+class _Stuck(Exception):
+    """Its arguments are the tasks that were in flight."""
+
+
+def _as_finished(
+    submit: Callable, tasks: Iterator[Any], window: int, work_done: Callable | None = None
+) -> Finished:
     """Keep ``window`` tasks in flight, so that memory does not grow with their number."""
     running = {submit(task): task for task in itertools.islice(tasks, window)}
+    looks: deque[object] = deque(maxlen=STUCK_LOOKS)
     while running:
-        for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+        done = futures.wait(running, LOOK_SECONDS, futures.FIRST_COMPLETED).done
+        looks.append(work_done() if work_done and not done else object())
+        if looks.count(looks[0]) == STUCK_LOOKS:
+            raise _Stuck(*running.values())
+        for future in done:
             running.update({submit(task): task for task in itertools.islice(tasks, 1)})
             yield running.pop(future), future.result()
 
@@ -144,16 +157,35 @@ def _in_forks(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     _end_openmp_threads()
     forking = multiprocessing.get_context("fork")
     with _pool(futures.ProcessPoolExecutor, jobs, job, mp_context=forking) as pool:
-        yield from _as_finished(lambda task: pool.submit(_run_in_worker, task), tasks, 3 * jobs)
+        submit, workers = functools.partial(pool.submit, _run_in_worker), pool._processes
+        try:
+            yield from _as_finished(submit, tasks, 3 * jobs, lambda: list(map(_ticks, workers)))
+            return
+        except _Stuck as stuck:  # they wait for a thread or a lock that stayed behind
+            tasks = itertools.chain(stuck.args, tasks)
+            for worker in list(workers.values()):
+                worker.kill()
+    yield from _in_fresh_processes(job, tasks, jobs)
+
+
+def _status(process: int | str) -> list[bytes]:
+    """The fields of Linux's record of a process, from its state on; none if it can't be read."""
+    try:
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _ticks(process: int) -> object:
+    """The CPU time of a process that sleeps. For any other, something that equals nothing else."""
+    status = _status(process)
+    return status[11:15] if status[:1] == [b"S"] else object()
 
 
 def _end_openmp_threads() -> None:
     """In a fork, GNU OpenMP would wait for this process's threads. Here they start again."""
-    try:
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-    except OSError:
-        return
-    if flags & IS_FORK or multiprocessing.parent_process():
+    status = _status("self")
+    if not status or int(status[6]) & IS_FORK or multiprocessing.parent_process():
         return  # we might wait for those of our own parent
     for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
         if pause := getattr(library.dynlib, "omp_pause_resource_all", None):

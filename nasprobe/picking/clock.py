@@ -1,6 +1,7 @@
 """The one clock that a run is timed by, and the bar that shows it."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -52,7 +53,8 @@ def to_seconds(minutes: object) -> float:
     if (
         isinstance(minutes, bool)
         or not isinstance(minutes, Real)
-        or not 0 < float(minutes) < math.inf
+        or minutes <= 0
+        or not minutes < sys.float_info.max / 60
     ):
         raise InputError(f"minutes must be a positive number, such as 5 or 0.5, not {minutes!r}.")
     return 60 * float(minutes)

@@ -32,7 +32,7 @@ from nasprobe.spaces import get_space
 from nasprobe.spaces.space import Space
 
 # Seconds set aside for testing the winner, for writing the folder, and for the ONNX file.
-TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 5
+TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 2
 MOST_SET_ASIDE = 0.3
 OVERRUN = 1.15
 CHECKED_SAMPLES = 64

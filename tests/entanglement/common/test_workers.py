@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import os
 import subprocess
@@ -80,6 +81,21 @@ assert os.waitstatus_to_exitcode(os.wait()[1]) == 2
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 def test_forks_can_use_joblib_and_openmp_after_the_caller_has():
     subprocess.run([sys.executable, "-c", AFTER_OTHER_LIBRARIES], check=True, timeout=120)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forks_that_wait_for_a_librarys_threads_are_replaced(tmp_path, monkeypatch):
+    (tmp_path / "threaded.py").write_text(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "pool = ThreadPoolExecutor(1)\n"
+        "def power(base, n): return pool.submit(pow, base, n).result() if n > 2 else base**n\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(workers, "LOOK_SECONDS", 0.02)
+    threaded = importlib.import_module("threaded")
+    with threaded.pool:
+        assert threaded.power(2, 3) == 8
+        assert sorted(run_tasks(threaded.power, 2, range(12), 2)) == [(n, 2**n) for n in range(12)]
 
 
 def test_without_forks_a_script_needs_no_guard_and_its_own_classes_travel(tmp_path):

@@ -217,6 +217,7 @@ def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
     ("options", "words"),
     [
         ({"minutes": 0}, "positive number"),
+        ({"minutes": 10**400}, "positive number"),
         ({"minutes": float("nan")}, "positive number"),
         ({"max_flops": "lots"}, "max_flops"),
         ({"max_params": 1}, "Raise the limit"),
