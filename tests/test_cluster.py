@@ -46,7 +46,12 @@ def cluster():
     from distributed.utils import get_mp_context
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+    settings = {
+        "distributed.worker.multiprocessing-method": "forkserver",
+        # Or a worker that is down again 15 s after it was first killed is given up for good.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
+    with dask.config.set(settings):
         # Each killed worker is replaced by a fork that has imported torch already.
         get_mp_context().set_forkserver_preload(["distributed", "nasprobe.scorer"])
         with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
