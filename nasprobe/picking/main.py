@@ -37,7 +37,7 @@ from nasprobe.spaces import get_space
 from nasprobe.spaces.space import Space
 
 # Seconds set aside for testing the winner, for writing the folder, and for the ONNX file.
-TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 5
+TESTING_SECONDS, WRITING_SECONDS, ONNX_SECONDS = 1, 4, 2
 MOST_SET_ASIDE = 0.3
 SHARE_WITH_LEAKS = 0.65  # the rest of the time goes to a run without them
 OVERRUN = 1.15

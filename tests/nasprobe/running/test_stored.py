@@ -36,18 +36,21 @@ def test_a_released_store_is_exported_whole_and_unchanged(released, run, run_jso
     assert released.read_bytes() == before
 
 
+def test_rows_of_an_own_space_that_have_no_digest_are_listed_whole(tmp_path):
+    store = shutil.copy(Path(__file__).parent / "released" / "own_space.db", tmp_path)
+    table = results(store).results
+    assert list(table.arch) == ["width=8", "width=4"]
+    assert list(table.score) == pytest.approx([3.01152297, 2.4928303])
+
+
 def test_released_rows_are_reused_only_under_the_same_version(released):
     synflow, screen = (Scorer(method=m, store=released, jobs=1) for m in ("synflow", "screen"))
     assert (list(synflow.score_many(CELLS)), synflow.networks_run) == (SYNFLOW, 0)
     assert Scorer(method="synflow")(0) == pytest.approx(SYNFLOW[0])
     screen(0)
     assert screen.networks_run == 1
-    assert list(results(released).results.query("method == 'screen'").method_version) == [
-        1,
-        1,
-        1,
-        2,
-    ]
+    versions = results(released).results.query("method == 'screen'").method_version
+    assert list(versions) == [1, 1, 1, screen.method.version]
 
 
 def test_rows_need_no_score_and_stay_text(tmp_path, run, run_json):
