@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
@@ -28,11 +29,20 @@ PATIENCE = 2  # one rise of the validation loss may be noise
 SMALL_WORK, OUTPUT_OVERHEAD = 5_000_000, 200_000
 IMPOSSIBLE = -1e4  # the logit of a class that training lacks
 
+Samples = tuple[np.ndarray, np.ndarray]
+
 
 class Baseline(NamedTuple):
-    """It is ``cut_short`` if the clock stopped it while it was still getting better."""
+    """A simple model, with the settings that did best.
 
-    model: Scaled
+    Attributes:
+        judged: Fitted to the training split, so that the validation split can judge it.
+        final: For tables, fitted again to both, where time allows.
+        cut_short: Whether the clock stopped it while it was still getting better.
+    """
+
+    judged: Scaled
+    final: Scaled
     cut_short: bool
 
 
@@ -68,14 +78,23 @@ def fit_linear(
         model = LogisticRegression(max_iter=LINEAR_STEPS, warm_start=True)
         path = [{"C": value / features} for value in LINEAR_PATH]
     fitted, cut_short = _along(path, len(path), 0, model, fitting, held, objective, timer)
-    weight = torch.tensor(fitted.coef_).float().reshape(-1, features)
-    bias = torch.tensor(fitted.intercept_).float().flatten()
-    if not objective.has_numbers:
-        columns = _Columns(fitted.classes_, len(bias), outputs)
-        weight, bias = columns.places.T @ weight, columns(bias)
-    layer = nn.utils.skip_init(nn.Linear, features, outputs)
-    layer.load_state_dict({"weight": weight, "bias": bias})
-    return Baseline(Scaled(nn.Sequential(nn.Flatten(), layer), *scaling).eval(), cut_short)
+
+    def as_module(fitted: Any) -> Scaled:
+        weight = torch.tensor(fitted.coef_).float().reshape(-1, features)
+        bias = torch.tensor(fitted.intercept_).float().flatten()
+        if not objective.has_numbers:
+            columns = _Columns(fitted.classes_, len(bias), outputs)
+            weight, bias = columns.places.T @ weight, columns(bias)
+        layer = nn.utils.skip_init(nn.Linear, features, outputs)
+        layer.load_state_dict({"weight": weight, "bias": bias})
+        return Scaled(nn.Sequential(nn.Flatten(), layer), *scaling).eval()
+
+    final = fitted
+    if train.X.ndim == 2:  # with the steps of the whole path, since it starts cold
+        final = _refitted(
+            fitted, fitting, held, objective, timer, max_iter=LINEAR_STEPS * len(path)
+        )
+    return Baseline(as_module(fitted), as_module(final), cut_short)
 
 
 def fit_boosting(
@@ -90,10 +109,15 @@ def fit_boosting(
     unscaled = torch.zeros(1, train.X.shape[1]), torch.ones(1, train.X.shape[1])
     parts = _flat(train, unscaled), _flat(validation, unscaled)
     fitted, cut_short = _along(path, usual, usual, model, *parts, objective, timer)
-    network = nn.Sequential(trees := Trees(fitted))
-    if not objective.has_numbers:
-        network.append(_Columns(fitted.classes_, trees.outputs, objective.outputs))
-    return Baseline(Scaled(network, *unscaled).eval(), cut_short)
+
+    def as_module(fitted: Any) -> Scaled:
+        network = nn.Sequential(trees := Trees(fitted))
+        if not objective.has_numbers:
+            network.append(_Columns(fitted.classes_, trees.outputs, objective.outputs))
+        return Scaled(network, *unscaled).eval()
+
+    final = _refitted(fitted, *parts, objective, timer)
+    return Baseline(as_module(fitted), as_module(final), cut_short)
 
 
 def size_of(model: Scaled) -> tuple[int, int]:
@@ -104,7 +128,7 @@ def size_of(model: Scaled) -> tuple[int, int]:
     return params, sum(weights) + sum(part.comparisons for part in trees)
 
 
-def _flat(data: Labelled, scaling: tuple[Tensor, Tensor]) -> tuple[np.ndarray, np.ndarray]:
+def _flat(data: Labelled, scaling: tuple[Tensor, Tensor]) -> Samples:
     rows = choose_rows(len(data.y), MAX_VALUES // data.X[0].numel(), seed=0)
     mean, deviation = scaling
     X = ((data.X[rows] - mean) / deviation).flatten(1)
@@ -117,8 +141,8 @@ def _along(
     untimed: int,
     least: int,
     model: Any,
-    train: tuple[np.ndarray, np.ndarray],
-    validation: tuple[np.ndarray, np.ndarray],
+    train: Samples,
+    validation: Samples,
     objective: Objective,
     timer: Timer,
 ) -> tuple[Any, bool]:
@@ -127,12 +151,10 @@ def _along(
     On small data the first ``untimed`` ignore the clock, so a busy machine gives the same model.
     """
     (X, y), losses, best = validation, list[float](), model
-    is_small = objective.outputs * (train[0].size + OUTPUT_OVERHEAD) <= SMALL_WORK
-    weights = None if objective.weights is None else objective.weights[train[1]]
+    is_small = _is_small(train, objective)
     for done, settings in enumerate(path, 1):
         step = None if is_small and done < untimed else Timer(0)
-        with warnings.catch_warnings(action="ignore"):  # the next step goes on where this one ends
-            model.set_params(**settings).fit(*train, sample_weight=weights)
+        _fit(model.set_params(**settings), train, objective)
         if objective.has_numbers:
             answers = model.predict(X)
         else:
@@ -146,3 +168,27 @@ def _along(
         if step and timer.left < step.spent:
             return best, not rises and not 0 < least <= done
     return best, False
+
+
+def _refitted(
+    fitted: Any,
+    train: Samples,
+    validation: Samples,
+    objective: Objective,
+    timer: Timer,
+    **settings: Any,
+) -> Any:
+    if not _is_small(train, objective) and timer.left < timer.spent:
+        return fitted
+    X, y = (np.concatenate(parts) for parts in zip(train, validation, strict=True))
+    return _fit(clone(fitted).set_params(**settings), (X, y), objective)
+
+
+def _fit(model: Any, train: Samples, objective: Objective) -> Any:
+    weights = None if objective.weights is None else objective.weights[train[1]]
+    with warnings.catch_warnings(action="ignore"):  # a step of a path need not converge
+        return model.fit(*train, sample_weight=weights)
+
+
+def _is_small(train: Samples, objective: Objective) -> bool:
+    return objective.outputs * (train[0].size + OUTPUT_OVERHEAD) <= SMALL_WORK

@@ -221,14 +221,16 @@ class Marks:
         by_loss = np.nan_to_num(gains.mean() / error)
         return by_score if abs(by_score) > BEYOND_CHANCE else float(by_score + by_loss) / 2
 
+    def shifted(self, shift: np.ndarray) -> "Marks":
+        return replace(self, answers=softmax(np.log(self.answers + 1e-300) + shift, axis=1))
+
     def best_shift(self) -> np.ndarray | None:
         """What to add to the logits, if the metric clearly wants another decision rule."""
         if self.objective.has_numbers or self.objective.name == "accuracy":
             return None
         rarity = -np.log(self.objective.usual / self.objective.usual.max())
         shifts = [step * rarity for step in (0.25, -0.25, 0.5, -0.5, 0.75, -0.75, 1, -1)]
-        logits = np.log(self.answers + 1e-300)
-        marks = [replace(self, answers=softmax(logits + shift, axis=1)) for shift in shifts]
+        marks = list(map(self.shifted, shifts))
         best = max(range(len(shifts)), key=lambda place: marks[place].merit[0])
         return shifts[best] if marks[best].score_lead(self) > 1 else None
 

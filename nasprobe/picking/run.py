@@ -79,9 +79,11 @@ class Run:
         self.race = Race(self.task, objective, *parts, scaling, folder, **options)
         self.pool: Pool | None = None
         self.cut_short = tuple(name for name, fit in fits.items() if fit.cut_short)
-        self.baselines = {name: self._contender(fit.model) for name, fit in fits.items()}
+        self.baselines = {
+            name: self._contender(fit.judged, fit.final) for name, fit in fits.items()
+        }
         # The costs of those that may be handed over.
-        self.allowed = {name: costs for name in fits if (costs := self._costs(fits[name].model))}
+        self.allowed = {name: costs for name in fits if (costs := self._costs(fits[name].final))}
 
     def search(self) -> None:
         is_perfect = self.baselines[LINEAR].marks.is_perfect
@@ -141,7 +143,8 @@ class Run:
     def _winner(self) -> dict[str, Any]:
         contenders = {name: self.baselines[name] for name in self.allowed}
         if ranked := self.race.ranked():
-            contenders[NETWORK] = self._contender(self.race.model(ranked[0]).eval())
+            leader = self.race.model(ranked[0]).eval()
+            contenders[NETWORK] = self._contender(leader, leader)
         marks = {name: contender.marks for name, contender in contenders.items()}
         name = simplest_good(marks, is_table=self.task.form == "vectors")
         model = contenders[name].model
@@ -157,13 +160,13 @@ class Run:
         rebuild = rebuilding.TREES if name == BOOSTING else rebuilding.with_weights(lines, model)
         return {"model": model, "space": space, "arch": arch, "rebuild": rebuild, **costs}
 
-    def _contender(self, model: Scaled) -> Contender:
-        marks = self.objective.marks(model, self.race.validation)
+    def _contender(self, judged: Scaled, final: Scaled) -> Contender:
+        marks = self.objective.marks(judged, self.race.validation)
         if (shift := marks.best_shift()) is None:
-            return Contender(model, marks)
+            return Contender(final, marks)
         rule = torch.ones(len(shift)), torch.tensor(shift).float()
-        model = Scaled(model.network, model.mean, model.deviation, *rule).eval()
-        return Contender(model, self.objective.marks(model, self.race.validation))
+        model = Scaled(final.network, final.mean, final.deviation, *rule).eval()
+        return Contender(model, marks.shifted(shift))
 
     def _costs(self, baseline: Scaled) -> dict[str, float]:
         """Empty if it can't be returned: it misses a limit, or the user asked for a network."""

@@ -36,7 +36,7 @@ def test_the_linear_module_is_logistic_regression(classes, monkeypatch):
     fit = baselines.fit_linear(data, data, objective, scaling_of(data.X), Timer(math.inf))
     standard = (X - X.mean(0)) / X.std(0)
     expected = LogisticRegression().fit(standard, data.y).predict_proba(standard)
-    np.testing.assert_allclose(outputs_of(fit.model, data.X).softmax(1), expected, atol=2e-3)
+    np.testing.assert_allclose(outputs_of(fit.judged, data.X).softmax(1), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -50,12 +50,19 @@ def test_the_trees_module_is_gradient_boosting(classes, monkeypatch):
     y = X[:, 0] * X[:, 1] + 2 * (X[:, 2] == X[:, 2].max())
     y = np.digitize(y, [1, 2][: classes - 1]) if classes else y
     data, objective = labelled(X, y)
-    model = baselines.fit_boosting(data, data, objective, Timer(math.inf), 0).model
+    model = baselines.fit_boosting(data, data, objective, Timer(math.inf), 0).judged
     if classes:
         expected = HistGradientBoostingClassifier(max_iter=8).fit(X, y).predict_proba(X)
     else:
         expected = HistGradientBoostingRegressor(max_iter=8).fit(X, y).predict(X)
     np.testing.assert_allclose(objective.marks(model, data).answers, expected, atol=1e-5)
+
+
+def test_the_final_trees_also_learn_from_the_validation_samples():
+    X = np.linspace(0, 1, 200)
+    (train, objective), (held, _) = labelled(X[:150], 10 * X[:150]), labelled(X[150:], 10 * X[150:])
+    fit = baselines.fit_boosting(train, held, objective, Timer(0), 0)
+    assert objective.marks(fit.judged, held).score < 0 < objective.marks(fit.final, held).score
 
 
 def test_a_small_linear_model_is_fitted_whatever_the_clock_says(monkeypatch):
@@ -65,7 +72,7 @@ def test_a_small_linear_model_is_fitted_whatever_the_clock_says(monkeypatch):
     fit = baselines.fit_linear(train, held, objective, scaling, Timer(0))
     plain = LogisticRegression(max_iter=300).fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2])
     assert not fit.cut_short
-    assert objective.marks(fit.model, held).score > plain - 0.01
+    assert objective.marks(fit.judged, held).score > plain - 0.01
     monkeypatch.setattr(baselines, "SMALL_WORK", 0)
     assert baselines.fit_linear(train, held, objective, scaling, Timer(0)).cut_short
 
