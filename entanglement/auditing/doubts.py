@@ -61,8 +61,15 @@ def doubt_labels(
     rows = np.unique(witness)
     sizes = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
     rows = rows[sizes[dataset.y[rows]] >= SMALLEST_CLASS]
+    warnings = []
+    if not splitter.is_random:
+        pairs = np.unique([dataset.y[rows], splitter.apart[rows]], axis=1)
+        is_lone = np.bincount(pairs[0], minlength=len(sizes)) == 1
+        rows, sizes = rows[~is_lone[dataset.y[rows]]], sizes * ~is_lone
+        if lone := name_list([dataset.classes[code] for code in np.flatnonzero(is_lone)]):
+            warnings.append(f"Classes within one group or period were not judged: {lone}.")
     y, codes = pd.factorize(dataset.y[rows])  # in order of appearance, so that names sway nothing
-    doubt, rival, warnings = np.zeros(len(dataset.y)), dataset.y.copy(), []
+    doubt, rival = np.zeros(len(dataset.y)), dataset.y.copy()
     if small := [dataset.classes[code] for code in np.flatnonzero(sizes) if code not in codes]:
         warnings.append(
             f"The labels of classes with fewer than {SMALLEST_CLASS} distinct samples were not "
@@ -73,8 +80,7 @@ def doubt_labels(
         return Doubts(doubt, rival, tuple(warnings))
 
     is_narrow = not dataset.is_images and dataset.X.shape[1] <= FOREST_COLUMNS
-    folds = [] if splitter.is_random else splitter.take(rows).parts(FOLDS, seed)
-    folds = folds if len(folds) > 1 else []
+    folds = [] if splitter.is_random else Splitter(y, splitter.apart[rows]).folds(FOLDS, seed=seed)
     with progress_bar("Judging the labels", bar_format="{desc}..."):
         forest = [forest_votes(dataset.scaled(rows), y, folds, seed, jobs)] if is_narrow else []
         mimicry = TABLE_MIMICRY if is_narrow else MIMICRY

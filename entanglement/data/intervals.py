@@ -34,8 +34,8 @@ def score_interval(
         metric: The scikit-learn scorer's name, which tells the score's bounds.
 
     In time, it is the interval of the next period of the same length, and a score that falls within
-    the test period is taken to go on falling. Where one unit is all there is,
-    the interval is all that the metric allows, and an end may be infinite.
+    the test period is taken to go on falling. Where one unit is all there is, the interval is all
+    that the metric allows, and an end may be infinite.
 
     >>> hits = np.repeat([1, 1, 1, 0], 25)
     >>> def accuracy(rows): return hits[rows].mean()

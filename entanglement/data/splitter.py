@@ -34,6 +34,11 @@ class Splitter:
         return self.copies if self.groups is None else self.groups
 
     @property
+    def apart(self) -> np.ndarray:
+        """Each row's `units`, for folds in which every row is tested, even the earliest."""
+        return self.units(np.arange(len(self.strata))).codes
+
+    @property
     def is_random(self) -> bool:
         return self.groups is None and self.times is None
 
@@ -79,12 +84,6 @@ class Splitter:
         order = np.lexsort([np.random.default_rng(seed).random(len(strata)), strata])
         fold_of = (np.argsort(order) % count)[units]
         return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
-
-    def parts(self, count: int, seed: int = 0) -> list[tuple[Rows, Rows]]:
-        """As `folds`, but every row is tested once: a period has the other periods to train on."""
-        rows = np.arange(len(self.strata))
-        apart = self.together if self.times is None else self.units(rows).codes
-        return Splitter(self.strata, apart).folds(count, rows, seed)
 
     def units(self, rows: Rows) -> Units:
         """What an interval counts among these rows: periods, groups, or distinct samples."""

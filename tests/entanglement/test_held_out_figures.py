@@ -67,6 +67,13 @@ def test_a_patient_does_not_vouch_for_their_own_label(visits):
     assert visits.patient[samples.doubtful].tolist() == [patient] * 15
 
 
+def test_a_class_within_one_group_is_not_judged():
+    X, y = blobs(120)
+    y[:10] = 2
+    result = audit(X, y, group=np.arange(120) // 10, jobs=1)
+    assert (result.n_doubtful, "not judged: '2'" in result.warnings[0]) == (0, True)
+
+
 def test_a_folds_votes_are_those_of_a_fit_without_it():
     (X, y), rows = blobs(30), np.arange(30)
     folds = [(rows[rows % 3 != fold], rows[rows % 3 == fold]) for fold in range(3)]
