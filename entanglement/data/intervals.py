@@ -7,6 +7,9 @@ import numpy as np
 from scipy.stats import norm, t
 
 MOST_BLOCKS, PERIODS = 100, 8
+# A drift that one period is too short to show can still lower the next one's score. This much more
+# room below was set on other seeds than those of benchmarks/honest_splits.py.
+HIDDEN_FALL = 1.5
 SHARES = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "jaccard", "roc_auc")
 SHARES_EXPLAINED = ("r2", "explained_variance", "d2_")
 
@@ -71,7 +74,8 @@ def score_interval(
         low, high = value - quantile * error, value + quantile * error
     if units.in_time:
         is_late = places >= count / 2
-        low += 2 * np.fmin(0, _tried(score, rows[is_late]) - _tried(score, rows[~is_late]))
+        low = value - HIDDEN_FALL * (value - low)
+        low += np.fmin(0, _tried(score, rows[is_late]) - _tried(score, rows[~is_late]))
     return float(max(low, worst)), float(min(high, best))
 
 
