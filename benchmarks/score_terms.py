@@ -19,11 +19,12 @@ from nasprobe.methods.general import CONSTANTS, Constants, Structure, general_sc
 from nasprobe.methods.geometry import Screen
 from nasprobe.result import make_result
 
-# Every term can be left out, by a weight of 0 or, for the weights, by units=1.
+# A 0 leaves a term out. More weight on the units would break the third law.
 GRID = {
-    "units": (0, 0.25, 0.5, 0.75, 1),
+    "units": (0, 0.25, 0.5),
     "sharing": (0.5, 0.75, 1),
     "product": (1, 2),
+    "saturating": (0.25, 0.5, 1),
     "unmixed": (0.05, 0.25),
     "reach": (0, 0.5, 1),
     "blur": (0, 1, 2),
@@ -32,9 +33,10 @@ GRID = {
 }
 DEPENDS_ON = {
     "log_weights": ("sharing",),
-    "log_units": ("sharing", "product"),
+    "log_units": ("sharing", "product", "saturating"),
     "mixing": ("unmixed", "reach", "blur"),
 }
+NOISE = 0.01  # of a mean lead over a dozen families
 WITHOUT = {
     "nothing": {},
     "the weights": {"units": 1},
@@ -138,10 +140,19 @@ def left_out() -> None:
     )
 
     def chosen(leads: pd.DataFrame) -> Constants:
-        """The best mean among those that leave no family far below the multiply-adds."""
-        return grid[(leads.mean(axis=1) - (leads.min(axis=1) < -0.05)).idxmax()]
+        """Each constant's median over the grid, where points count by how well they rank.
 
-    print(f"Best on all: {chosen(leads)}\n")
+        Many points are within noise of the best, so the single best one is chosen by chance.
+        """
+        weights = np.exp(leads.mean(axis=1).to_numpy() / NOISE)
+        medians = np.quantile(grid, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        return Constants(*medians.tolist())
+
+    best = [leads[name][leads.drop(columns=name).mean(axis=1).idxmax()] for name in leads]
+    print(
+        f"Left out, the single best point leads by {np.mean(best):.3f}, and {min(best):.2f} at worst."
+    )
+    print(f"Chosen on all: {chosen(leads)}\n")
     rows = []
     for name, table in tables.items():
         scores = scorers[name](chosen(leads.drop(columns=name)))

@@ -8,7 +8,6 @@ from torch import Tensor
 from nasprobe.measures.activations import TINY, Activations, log_volume
 
 SILENT = 0.01  # of the variance
-UNMOVED = 1e-9  # a squared difference below this share of the mean square is rounding
 
 
 def map_readings(maps: Tensor) -> dict[str, Tensor]:
@@ -41,25 +40,3 @@ def spatial_volume(centred: Tensor) -> Tensor:
     corners = [even[..., y::down, x::across, :] for y in range(down) for x in range(across)]
     points = torch.stack(corners, -5).flatten(-4)
     return log_volume((points @ points.mT).double())
-
-
-def changed_share(values: Tensor, samples: int) -> float:
-    """The share of the first sample's values in which the second differs, in any layout.
-
-    Rows of different samples differ everywhere, so the layout that changes least is the real one.
-    """
-    if values.layout is not torch.strided or not values.numel():
-        return 1.0
-    shape = values.shape
-    if shape[:1] == (samples,) and samples not in shape[1:]:
-        layouts = [values]
-    else:
-        folded = [(axis, side // samples) for axis, side in enumerate(shape) if not side % samples]
-        layouts = [values.unflatten(a, (samples, n)).movedim(a, 0) for a, n in folded]
-        layouts += [values.unflatten(a, (n, samples)).movedim(a + 1, 0) for a, n in folded if n > 1]
-    shares = [1.0]
-    for layout in layouts:
-        first, second = layout[:2].real.float()
-        is_moved = (first - second).square_() > UNMOVED * first.square().mean()
-        shares.append(is_moved.count_nonzero().item() / is_moved.numel())
-    return min(shares)

@@ -11,6 +11,7 @@ import numpy as np
 from nasprobe.methods.profile import profile
 from nasprobe.networks.graph import Layer, Node
 from nasprobe.networks.layers import Recording
+from nasprobe.networks.operations import MAXIMA
 from nasprobe.networks.routes import Route, routes_to
 from nasprobe.networks.stages import Units, carried_shares, stage_units, stage_weights
 from nasprobe.networks.survey import Survey
@@ -25,6 +26,8 @@ class Constants(NamedTuple):
     """The power of the positions that a weight or a unit is used at."""
     product: float = 2.0
     """What a factor of a product counts for, beside a ReLU's unit."""
+    saturating: float = 0.25
+    """What a unit behind tanh or a sigmoid counts for. Its gradient vanishes on both sides."""
     unmixed: float = 0.05
     """What a unit that sees only its own position counts for."""
     reach: float = 0.5
@@ -51,8 +54,9 @@ class Structure:
 
     @property
     def shortest_route(self) -> int:
-        """In stages, to the output that is computed last."""
-        return self.routes[self.nodes[-1]].stages if self.nodes else 0
+        """In stages, to the deepest of the outputs."""
+        outputs = set(self.nodes) - {read.node for node in self.nodes for read in node.reads}
+        return max((self.routes[output].stages for output in outputs), default=0)
 
     def log_weights(self, constants: Constants) -> float:
         products = {
@@ -83,7 +87,10 @@ class Structure:
 
     def _worth(self, units: Units, constants: Constants) -> float:
         curve = units.bend.curve
-        nonlinearity = curve.nonlinearity if curve else constants.product
+        gate = 1 if units.bend.operation in MAXIMA else constants.product
+        nonlinearity = (
+            curve.nonlinearity * (1 if curve.is_ramp else constants.saturating) if curve else gate
+        )
         _, carried = self.carried[units.use]
         return units.number * nonlinearity * carried * self._discount(units.use, constants)
 
@@ -100,13 +107,19 @@ def _spread(layer: Layer | None, changed: float, constants: Constants) -> float:
     positions = layer.activations / max(layer.channels, 1) if layer else 1
     if positions <= 1 or not constants.reach:
         return 1.0
+    if not changed:
+        return math.nan  # it does not read the value that was changed
     reached = max(changed * positions, 1)
     return (1 - reached**-constants.reach) / (1 - positions**-constants.reach)
 
 
 def _mean(weighted: list[tuple[float, float]]) -> float:
-    total = sum(weight for _, weight in weighted)
-    return sum(value * weight for value, weight in weighted) / total if total else 0.0
+    """Of the values that are known. It is 0 if there are none at all, and 1 if none is known."""
+    known = [(value, weight) for value, weight in weighted if not math.isnan(value)]
+    total = sum(weight for _, weight in known)
+    return (
+        sum(value * weight for value, weight in known) / total if total else float(bool(weighted))
+    )
 
 
 def general_score(readings: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:

@@ -18,6 +18,7 @@ class Meco(Method):
     samples = 4  # the first is read; the others only steady the norms' statistics
     disconnected_score = LOWEST
     counts_dead_edges = True
+    may_train = False
 
     def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
         probe.check()

@@ -33,6 +33,7 @@ class Method:
         counts_dead_edges: If false, architectures that `Space.simplify` makes equal run once.
         needs_pool: Whether scores exist only within a pool, and come from `pool_scores`.
         reads_geometry: Whether `read_draws` needs only what a space's fast probe gives.
+        may_train: Whether it may take gradients or use train mode, which a key must then cover.
         screened_by: A cheaper method that can shortlist candidates for this one.
     """
 
@@ -45,6 +46,7 @@ class Method:
     counts_dead_edges: bool = False
     needs_pool: bool = False
     reads_geometry: bool = False
+    may_train: bool = True
     screened_by: Method | None = None
 
     def score(self, model: nn.Module, images: Any, labels: Tensor) -> float:

@@ -16,6 +16,7 @@ class Naswot(Method):
     name = "naswot"
     disconnected_score = LOWEST
     counts_dead_edges = True
+    may_train = False
 
     def score(self, model: nn.Module, images: Any, labels: Tensor) -> float:
         agreements = []

@@ -30,6 +30,7 @@ class Near(Method):
     samples = 2048  # a layer without positions needs one for each unit; no more are run than needed
     disconnected_score = LOWEST
     counts_dead_edges = True
+    may_train = False
 
     def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
         protocol = probe.protocol

@@ -19,6 +19,7 @@ OTHER_ESTIMATORS = tuple(name for name in PAPER_MEASURES if name not in ("fisher
 class ProbedMethod(Method):
     disconnected_score = LOWEST
     reads_geometry = True
+    may_train = False
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
         is_heavy = protocol.is_paper or protocol.samples > BATCH

@@ -10,6 +10,7 @@ class Params(Method):
     samples = 4
     disconnected_score = LOWEST
     counts_dead_edges = True
+    may_train = False
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
         return 16 * group, 1

@@ -18,6 +18,7 @@ class Swap(Method):
     samples = 32
     disconnected_score = LOWEST
     counts_dead_edges = True
+    may_train = False
 
     def score(self, model: nn.Module, images: Any, labels: Tensor) -> float:
         # A pattern is kept as the sum of its samples' random keys: 8 bytes, however long it is.

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 
 POINTS = 64
-SCALES = [2 ** (step / 2) for step in range(-8, 9)]  # weights can scale a function's argument
-STRAIGHT = 1e-5  # a bend below this is rounding
+SCALES = [2 ** (step / 2) for step in range(-8, 7)]  # weights can scale a function's argument
+STRAIGHT = 0.005  # of the variance; a leaky ReLU of slope 0.9 leaves less
+FULL = 0.5  # of a ReLU's bend, which PReLU, tanh and a sigmoid all reach
+RAMP = 0.95  # the correlation with a ReLU, where a line has 0.86
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +23,13 @@ class Curve:
 
     values: Tensor
     nonlinearity: float = 0.0
-    """From 0 for a line to 1 for a ReLU, or any function that bends as usefully."""
+    """From 0 for a line to 1 for a function that bends as usefully as the common ones."""
     is_rectifier: bool = False
     """Whether it is flat on the left and rises on the right."""
+    is_ramp: bool = False
+    """Whether it is that, or looks like a ReLU from afar, as GELU does, and tanh does not."""
+    form: int = 0
+    """Equal for curves that differ only in the scale and the offset of their values."""
 
 
 class Level(NamedTuple):
@@ -47,10 +53,19 @@ def composed(operation: Any, args: tuple, kwargs: tuple[tuple[str, Any], ...]) -
     except RuntimeError:  # it is not for real numbers
         return line()
     values = result if isinstance(result, Tensor) else result[0]
-    y, bend = values.real.double(), _bend(values.real.double())
+    y, relu = values.real.double().nan_to_num(0, 0, 0), line().values.double().relu()
     rectifies = (y[:, 0] == y[:, 1]) & (y[:, 1] < y[:, -2]) & (y[:, -2] < y[:, -1])
-    nonlinearity = min(bend / _bend(line().values.double().relu()), 1) if bend > STRAIGHT else 0.0
-    return Curve(values, nonlinearity, values.is_floating_point() and bool(rectifies.any()))
+    likeness = torch.corrcoef(torch.stack([y[-1], relu[-1]]))[0, 1]
+    is_defined = values.is_floating_point() and bool(values.isfinite().all())
+    return Curve(
+        values,
+        nonlinearity=min(_bend(y) / (FULL * _bend(relu)), 1),
+        is_rectifier=is_defined and bool(rectifies.any()),
+        is_ramp=is_defined and bool(rectifies.any() or likeness > RAMP),
+        form=hash(
+            tuple(((y[-1] - y[-1].mean()) / y[-1].std()).nan_to_num().round(decimals=3).tolist())
+        ),
+    )
 
 
 def _as_argument(arg: Any) -> Any:
@@ -61,9 +76,8 @@ def _as_argument(arg: Any) -> Any:
 
 def _bend(values: Tensor) -> float:
     """At the best scale: the variance that a line leaves, times the share that has a slope."""
-    x, y = line().values.double(), values.nan_to_num(0, 0, 0)  # a logarithm has no value below 0
-    y = y - y.mean(1, keepdim=True)
+    x, y = line().values.double(), values - values.mean(1, keepdim=True)
     unexplained = 1 - (x * y).sum(1).square() / (x.square().sum(1) * y.square().sum(1))
     slopes = (y.diff() / x.diff()).abs()
     sloping = slopes.mean(1).square() / slopes.square().mean(1)
-    return (unexplained * sloping).nan_to_num(0, 0, 0).max().item()
+    return (unexplained * sloping * (unexplained > STRAIGHT)).nan_to_num(0, 0, 0).max().item()

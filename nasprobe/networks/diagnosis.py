@@ -1,7 +1,9 @@
 """What goes wrong in a network, under its own weights. docs/scoring.md states each threshold."""
 
+import contextlib
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -15,10 +17,12 @@ from nasprobe.networks.network import Network, call
 from nasprobe.networks.survey import Survey
 from nasprobe.networks.weights import generator
 
-MOST_GAIN = 10  # Kaiming's is 1.4, and training seldom takes it past 5
-MOST_GROWTH = 1e3  # of the scale, and of the gradient on its way back
+MOST_GAIN = 10  # Kaiming's is 1.4. Before a norm it may be twice this, as in trained transformers
+MOST_GROWTH = 1e3
+MOST_GRADIENT = 1e4  # of the first layer, relative to the last
 MOST_DEAD = 0.9
 FAINT, LOST = 1e-3, 1e-5  # shares of the differences between the samples that enter the network
+ALL_ZERO = "its weights are all zero, so nothing passes through it"
 
 
 @dataclass
@@ -30,7 +34,10 @@ class Vitals:
     """How much its input differs between samples, and its output in `leaving`."""
     leaving: list[float] = field(default_factory=list)
     dead: list[float] = field(default_factory=list)
+    saturated: float = 0.0
     input_scale: float = 0.0
+    is_normalised: bool = True
+    """Whether a norm stands between it and each next layer."""
     has_equal_units: bool = False
     gain: float = 0.0
     gradient: float = math.nan
@@ -40,10 +47,14 @@ def diagnose(network: Network, batch: Batch, survey: Survey) -> dict[tuple, dict
     """The further columns of each layer's row, by its key."""
     vitals = _vitals(network, batch, survey.layers)
     read = [layer for layer in survey.live if vitals[layer.key].scales]
-    causes = {}
-    for layer in read:
-        own, first, last = (vitals[each.key] for each in (layer, read[0], read[-1]))
-        causes[layer.key] = _cause(own, first, last)
+    chain = [vitals[layer.key] for layer in read]
+    causes = {layer.key: _cause(vitals[layer.key], chain[0], chain[-1]) for layer in read}
+    is_silent = bool(chain) and not max(chain[0].arriving)
+    for layer in survey.live:
+        if math.isnan(gain := vitals[layer.key].gain):
+            causes[layer.key] = "its weights hold NaN"
+        elif layer.kind == "embedding" and is_silent and not gain:
+            causes[layer.key] = ALL_ZERO
     return {
         key: {
             "scale": math.sqrt(fmean(s * s for s in own.scales)) if own.scales else math.nan,
@@ -62,18 +73,24 @@ def _cause(own: Vitals, first: Vitals, last: Vitals) -> str:
     if not all(map(math.isfinite, own.scales)):
         return "its output holds NaN or infinity"
     if is_lost and not own.gain:
-        return "its weights are all zero, so nothing passes through it"
-    if own.gain > MOST_GAIN:
-        return f"its weights are too large: it makes its output explode {own.gain:.0f}-fold"
-    if max(own.scales) > MOST_GROWTH * max(first.input_scale, 1):
+        return ALL_ZERO
+    usual = max(first.input_scale, 1)
+    gain = min(own.gain, max(own.scales) / (own.input_scale or math.inf))
+    if own is not last and gain > MOST_GAIN * (2 if own.is_normalised else 1):
+        return f"its weights are too large: they make its output explode {gain:.0f}-fold"
+    if max(own.scales) > MOST_GROWTH * usual:
         return f"the activations explode, to a scale of {max(own.scales):.2g}"
     if is_lost and max(own.leaving) < FAINT * entering:
         return "the signal vanishes: its output hardly depends on the input"
     if own.dead and (dead := fmean(own.dead)) >= MOST_DEAD:
         return f"{dead:.0%} of its units are dead, with the same activation for every sample"
+    if own.saturated >= MOST_DEAD:
+        return f"{own.saturated:.0%} of its activations are saturated, so little gradient passes"
     if own.has_equal_units and own.gain and own is not last:
         return "its units are all equal, so they can't learn different things"
-    if own is first and own.gradient > MOST_GROWTH * last.gradient > 0:
+    if own is first and own.gradient == 0 < last.gain and not is_lost and own is not last:
+        return "no gradient reaches it"
+    if own is first and own.gradient > MOST_GRADIENT * last.gradient > 0:
         return (
             f"the gradient explodes, to {own.gradient / last.gradient:.0e} times the last layer's"
         )
@@ -93,18 +110,29 @@ def _vitals(network: Network, batch: Batch, layers: list[Layer]) -> dict[tuple, 
         own.has_equal_units = output.shape[-1] > 1 and spread <= LOST * own.leaving[-1] > 0
 
     def on_bend(node: Node, output: Tensor) -> None:
-        if node.curve and (use := _layer_before(node)) and use.layer:
-            axis = 1 if use.layer.kind == "convolution" else -1
-            if output.ndim > 1 and output.shape[axis] == use.shape[axis]:
-                units = output.movedim(axis, 0).flatten(1).real.float()
-                is_constant = units.amax(1) == units.amin(1)
-                dead[use] = is_constant.float().mean().item()  # the last step of a spelt-out curve
+        """Of a curve that is spelt out, the last step overwrites the others."""
+        if not (node.curve and (use := _layer_before(node)) and use.layer):
+            return
+        axis, ends = 1 if use.layer.kind == "convolution" else -1, node.curve.values[-1].float()
+        values, span = output.real.float(), (ends[-1] - ends[0]).abs().item()
+        at_zero = node.curve.values[0].float().mean().item()
+        vitals[use.layer.key].saturated = 0.0
+        if not node.curve.is_rectifier and (values - at_zero).abs().max() < FAINT:
+            return  # a gate or a scale that starts at zero, and has a slope there
+        if (ends[1] - ends[0]).abs() + (ends[-1] - ends[-2]).abs() < FAINT * span:
+            gaps = torch.minimum((values - ends[0].item()).abs(), (values - ends[-1].item()).abs())
+            vitals[use.layer.key].saturated = (gaps < FAINT * span).float().mean().item()
+        if output.ndim > 1 and not output.shape[axis] % use.shape[axis]:  # it may be flattened
+            units = values.movedim(axis, 0).reshape(use.shape[axis], -1)
+            dead[use] = (units.amax(1) == units.amin(1)).float().mean().item()
 
     dead: dict[Node, float] = {}
     trace, _ = network.traced(batch, observe, on_bend=on_bend)
     for use, share in dead.items():
         assert use.layer
         vitals[use.layer.key].dead.append(share)
+    for layer in _unnormalised(trace.wiring.nodes):
+        vitals[layer.key].is_normalised = False
     _backward(network, batch)
     for layer in layers:
         weights = [values for _, values in trace.named(layer.sources)]
@@ -121,9 +149,19 @@ def _layer_before(node: Node) -> Node | None:
     for earlier in waiting:
         if earlier.step is Step.LAYER:
             return earlier
-        if not earlier.bent and earlier.step is not Step.OTHER:
+        if not earlier.bent and (earlier.step is not Step.OTHER or "pool" in earlier.operation):
             waiting += (read.node for read in earlier.reads if read.node not in waiting)
     return None
+
+
+def _unnormalised(nodes: list[Node]) -> Iterator[Layer]:
+    reaching: dict[Node, set[Layer]] = {}
+    for node in nodes:
+        layers = set().union(*(reaching[read.node] for read in node.reads))
+        if node.layer:
+            yield from layers
+        is_norm = node.normalises or "norm" in node.operation
+        reaching[node] = {node.layer} if node.layer else set() if is_norm else layers
 
 
 def _backward(network: Network, batch: Batch) -> None:
@@ -136,7 +174,7 @@ def _backward(network: Network, batch: Batch) -> None:
         for output in outputs
         if output.requires_grad and output.numel()
     ]
-    if terms:
+    with contextlib.suppress(RuntimeError):  # some models can't be differentiated in eval mode
         torch.stack(terms).sum().backward()
 
 

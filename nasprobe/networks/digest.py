@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from nasprobe.inputs.batches import content
 from nasprobe.networks.graph import CONSTANT, Node
@@ -26,6 +27,9 @@ class Log:
         self._calls.append((op.name(), self.described(arguments, node_of)))
         self._numbers[node] = len(self._calls)
 
+    def add_values(self, values: Tensor) -> None:
+        self._calls.append(f"{values.double().abs().mean():.5g}")
+
     def described(self, value: Any, node_of: Callable[[Tensor], Node]) -> Any:
         if type(value) in PLAIN or isinstance(value, TORCH_VALUES):
             return value
@@ -43,6 +47,25 @@ class Log:
 
     def digest(self, *more: Any) -> str:
         return hashlib.blake2b(repr((self._calls, more)).encode(), digest_size=16).hexdigest()
+
+
+class Calls(TorchDispatchMode):
+    """Inside it, each operation is noted with its shapes and plain arguments, backwards too."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Any] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        plain = [arg if type(arg) in PLAIN else getattr(arg, "shape", None) for arg in args]
+        self.calls.append((op.name(), plain))
+        return op(*args, **(kwargs or {}))
 
 
 def settings_of(module: nn.Module) -> tuple:

@@ -98,6 +98,8 @@ class Node:
     curve: Curve | None = None
     blurs: bool = False
     """Whether it is a fixed filter that slides by one position, as some pooling is."""
+    normalises: bool = False
+    """Whether it shifts or scales its input by statistics that may span many positions."""
     bent: Sequence[Read] = ()
     """Those of its `reads` that it is not linear in."""
     changed: Sequence[float] = ()
@@ -114,3 +116,17 @@ def live_nodes(nodes: Sequence[Node], outputs: Iterable[Node]) -> list[Node]:
         if node in live:
             live.update(read.node for read in node.reads)
     return [node for node in nodes if node in live]
+
+
+def hidden_nodes(nodes: Sequence[Node]) -> set[Node]:
+    """Those that some layer depends on."""
+    return set(
+        live_nodes(nodes, (read.node for node in nodes if node.layer for read in node.reads))
+    )
+
+
+def straighten_links(nodes: Sequence[Node]) -> None:
+    """A sigmoid or a logarithm after the last layer only says how to read the output."""
+    for node in set(nodes) - hidden_nodes(nodes):
+        if node.curve and not node.curve.is_ramp:
+            node.bent = node.changed = ()

@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nasprobe.inputs.batches import Batch, count, leading, take
+from nasprobe.inputs.batches import Batch, count, leading, map_samples, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.activations import CHANNELS
 from nasprobe.measures.maps import map_readings
 from nasprobe.networks.digest import Log
-from nasprobe.networks.graph import Layer, Node, live_nodes
+from nasprobe.networks.graph import Layer, Node, live_nodes, straighten_links
 from nasprobe.networks.network import Network
+from nasprobe.networks.poking import poked
 from nasprobe.networks.probe import with_twin
 from nasprobe.networks.trace import Trace
 from nasprobe.protocol import Protocol
 
 READING_SAMPLES = 3  # and two twins of the first
-POKE = 3.0  # in standard deviations: enough to pass a ReLU or win a max pooling
 MOST_VALUES = 2**23  # in a batch that is enlarged for a mixture of experts
 READING_SIDE = 64
 WINDOW_SIDE = 16
@@ -50,7 +50,7 @@ class Recorder:
         return torch.cat(alike, 1) if alike[1:] else next(iter(alike), None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recording:
     """One pass, with the layers' inputs and the nodes that lead to the output."""
 
@@ -63,8 +63,14 @@ class Recording:
 def record(
     network: Network, batch: Batch, is_poked: bool = False, is_logged: bool = False
 ) -> Recording:
-    """A mixture of experts is run again, on as many copies of the samples as reach all alike."""
+    """A mixture of experts is run again, with as many noisy copies as reach all experts alike."""
     samples = count(batch)
+
+    def vary(values: Tensor) -> Tensor:
+        if values.is_floating_point():
+            values[samples:] += values.std() * torch.randn_like(values[samples:])
+        return values
+
     for is_last in (False, True):
         recorder = Recorder()
         observe = recorder if samples > 1 else None
@@ -74,8 +80,9 @@ def record(
         even = trace.routing.even_batch(samples)
         if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
             break
-        batch = take(batch, torch.arange(even) % samples)
+        batch = map_samples(vary, take(batch, torch.arange(even) % samples))
     nodes = live_nodes(trace.wiring.nodes, map(trace.node_of, outputs))
+    straighten_links(nodes)
     return Recording(trace, outputs, recorder, nodes)
 
 
@@ -84,15 +91,8 @@ def reading_task(task: Task) -> Task:
 
 
 def reading_batch(protocol: Protocol, task: Task, number: int) -> Batch:
-    """A sample, a twin with its middle value changed, more samples, and a faintly noisy twin."""
-    batch = with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number)
-    batch = take(batch, [0, *range(count(batch))])
-    values = leading(batch)
-    if values.is_floating_point():
-        values[1, *(side // 2 for side in values.shape[1:])] += POKE * (values.std() or 1)
-    else:
-        values[1] = values[-1]  # the twin of token ids has one of them changed
-    return batch
+    """A sample, its poked twin, more samples, and a faintly noisy twin."""
+    return poked(with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number))
 
 
 def layer_readings(layers: Sequence[Layer], recorder: Recorder) -> Columns:

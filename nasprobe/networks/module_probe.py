@@ -9,13 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from entanglement.common.errors import InputError
+from entanglement.common.randomness import own_random_state
 from nasprobe.inputs.batches import Batch, copied_to, count, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.networks.blocks import Taps, named_modules, read_blocks
+from nasprobe.networks.digest import Calls, Log
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.guessing import likely_tasks
 from nasprobe.networks.layers import Recording, reading_batch, reading_task, record
-from nasprobe.networks.network import Network
+from nasprobe.networks.network import Network, call
 from nasprobe.networks.probe import CELL_IMAGES, BlockMeasures, Probe, with_twin
 from nasprobe.networks.survey import UNSUITED, Survey, survey
 from nasprobe.networks.weights import kaiming_from_bank, kaiming_uniform
@@ -79,13 +81,33 @@ class ModuleProbe(Probe):
         """Every parameter, and the multiply-adds for one sample."""
         return self._size() if self._size else (self.survey.params, self.survey.flops)
 
-    def digest(self) -> str:
-        """It differs for any two networks that could get different results."""
-        recording, network = self.survey.recording, self.network
-        log, node_of = recording.trace.watch.log, recording.trace.node_of
-        assert log
-        outputs = log.described(recording.outputs, node_of)
-        return log.digest(outputs, network.settings, network.constants(), self.size())
+    def digest(self, with_training: bool) -> str:
+        """It differs for any two networks that could get different results.
+
+        ``with_training`` it also covers a step of training, where gradients and dropout show.
+        """
+        survey, network = self.survey, self.network
+        described = [network.settings, network.constants(), self.size()]
+        is_read = survey.is_finite and survey.is_connected and not with_training
+        for recording in dict.fromkeys(self._first_draw if is_read else [survey.recording]):
+            log = recording.trace.watch.log
+            assert log
+            described.append(log.digest(log.described(recording.outputs, recording.trace.node_of)))
+        return Log().digest(described, with_training and self._training_step())
+
+    def _training_step(self) -> list:
+        data, task = self.protocol.data, self.survey.task
+        batch = data.example if self.survey.is_whole else take(self.protocol.inputs(task), slice(2))
+        calls = Calls()
+        with own_random_state(0, self.protocol.device), contextlib.suppress(*UNSUITED):
+            network = Network(self.build(), self.protocol)  # training may change its buffers
+            model = network.redraw(0, kaiming=kaiming_from_bank).train()
+            with calls:
+                outputs = call(model, copied_to(network.device, batch))
+                torch.stack(
+                    [out.real.sum() for out in outputs if out.requires_grad]
+                ).sum().backward()
+        return calls.calls
 
     def samples(self) -> Batch:
         """A copy of the protocol's samples, at the real size and on the device."""
@@ -123,12 +145,20 @@ class ModuleProbe(Probe):
 
     def recorded(self, number: int) -> tuple[Recording, Recording]:
         """One draw: a pass at the real size, and one of several samples, which may be smaller."""
+        return self._recorded(number) if number else self._first_draw
+
+    @cached_property
+    def _first_draw(self) -> tuple[Recording, Recording]:
+        return self._recorded(0)
+
+    def _recorded(self, number: int) -> tuple[Recording, Recording]:
         survey = self.check()
         if survey.is_whole or (number == 0 and survey.recording.trace.watch.is_poked):
             return survey.recording, survey.recording
 
         def read(task: Task) -> tuple[Recording, Recording]:
-            small = record(self.network, reading_batch(self.protocol, task, number), is_poked=True)
+            batch = reading_batch(self.protocol, task, number)
+            small = record(self.network, batch, is_poked=True, is_logged=not number)
             return (small if task == survey.task else survey.recording), small
 
         self.network.redraw(number, kaiming=kaiming_from_bank)
@@ -191,7 +221,7 @@ class ModuleProbe(Probe):
         """A flat head or a table of positions fixes the size; then it is read at the real one."""
         for task in smaller:
             if task != self.survey.task and task not in self._unsuited:
-                with contextlib.suppress(*UNSUITED):
+                with contextlib.suppress(*UNSUITED), self.network.attributes_kept():
                     return read(task)
                 self._unsuited.add(task)
         return read(self.survey.task)

@@ -94,6 +94,16 @@ class Network:
                 return trace, call(self.model, batch)
         return trace, []
 
+    @contextlib.contextmanager
+    def attributes_kept(self) -> Iterator[None]:
+        """A model may adapt to a small input for good, as Swin's windows do."""
+        before = [(vars(module), dict(vars(module))) for module in self._modules.values()]
+        try:
+            yield
+        finally:
+            for attributes, values in before:
+                attributes.update(values)
+
     def logits(self, batch: Batch) -> Tensor:
         """The last of the model's outputs, as ``(samples, classes)``."""
         floats = [output for output in call(self.model, batch) if output.is_floating_point()]

@@ -12,7 +12,7 @@ from nasprobe.networks.graph import Step
 
 # The place of the left factor among the arguments.
 MATRIX_PRODUCTS = {
-    **dict.fromkeys(("mm", "bmm", "mv", "dot", "_sparse_mm_reduce_impl"), 0),
+    **dict.fromkeys(("mm", "bmm", "mv", "dot", "_sparse_mm_reduce_impl", "_grouped_mm"), 0),
     **dict.fromkeys(("addmm", "baddbmm", "addbmm", "addmv", "_sparse_addmm"), 1),
 }
 LOOK_UPS = ("embedding", "_embedding_bag", "_embedding_bag_forward_only")
@@ -21,6 +21,7 @@ SCATTERS = ("scatter_add", "scatter_reduce", "index_add")
 ATTENTIONS = ("_scaled_dot_product", "flex_attention")
 SUMS = ("add", "sub", "rsub")
 BLENDS = ("where", "lerp", "addcmul")  # sums, if their third operand is fixed
+MAXIMA = ("amax", "max", "amin", "min", "maximum", "minimum")
 COPIES = ("clone", "_to_copy", "copy")
 # Elementwise, though torch does not tag them so.
 UNTAGGED = ("hardswish", "mish", "log_sigmoid_forward", "_prelu_kernel", "rrelu_with_noise")
@@ -60,10 +61,10 @@ def described(op: Any) -> Operation:
         step = Step.SAME
     elif name in UNTAGGED or torch.Tag.pointwise in op.tags:
         step = Step.ELEMENTWISE
-    elif name in ("glu", "_trilinear"):
+    elif name == "_trilinear":
         step = Step.PRODUCT
     else:
-        step = Step.MAXIMUM if "max_pool" in name or name in ("amax", "max") else Step.OTHER
+        step = Step.MAXIMUM if "max_pool" in name or name in MAXIMA else Step.OTHER
     is_view = (op.is_view and name != "lift_fresh") or name.startswith(("_unsafe_view", "unsafe_"))
     return Operation(name, step, is_view, spelt.endswith("_"))
 
@@ -109,6 +110,13 @@ def ignores_its_input(name: str, args: tuple, constants: list[Tensor]) -> bool:
         is_zero = type(args[1]) in (int, float) and args[1] == 0
         return is_zero or any(stored(c) == c.numel() and not c.any() for c in constants)
     return name in ("zero", "lift_fresh") or name.startswith("new_") or name.endswith("_like")
+
+
+def spans_positions(name: str, args: tuple, samples: int) -> bool:
+    """Whether it is a norm whose statistics are over several positions of one sample."""
+    if name == "native_layer_norm":
+        return len(args[1]) > 1
+    return name == "native_group_norm" or ("batch_norm" in name and len(args[0]) == 1 < samples)
 
 
 def stored(tensor: Tensor) -> int:

@@ -11,12 +11,15 @@ from nasprobe.networks.graph import Node
 
 CHOICES = {"topk": 2, "argmax": 1, "argmin": 1, "max": 1, "min": 1, "sort": 1, "multinomial": 9}
 """The place of the axis among each one's arguments. Without it, that is the last."""
+BY_CHANCE = 128  # samples that are likely to reach every expert
 
 
 class RoundRobin:
     """Overwrites the indices that a network chooses by its own values."""
 
     def __init__(self) -> None:
+        self.is_selective = False
+        """Whether rows are chosen by a mask, which may come from a threshold that is not dealt."""
         self._rows: Counter[tuple[int, int]] = Counter()
         self._routers: dict[Node, tuple[int, int]] = {}
         self._followed: set[tuple[int, int]] = set()
@@ -48,4 +51,6 @@ class RoundRobin:
             for sources, options in self._followed
         )
         multiple = math.lcm(*needs)
+        if self.is_selective and not self._followed:
+            return max(samples, BY_CHANCE)
         return multiple * math.ceil(samples / multiple)

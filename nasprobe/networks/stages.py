@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nasprobe.networks.graph import Node, Read, Step
+from nasprobe.networks.graph import Node, Read, Step, hidden_nodes
 
 WIDENING = 32  # a part counts up to this many times the width of the narrowest way in or out
 
@@ -88,15 +88,13 @@ def carried_shares(nodes: Sequence[Node]) -> dict[Node, tuple[float, float]]:
     striding trades positions for channels. Backwards, channels are.
     """
     outflow: dict[Node, float] = defaultdict(float)  # the channels that may lead to a node
-    hidden: set[Node] = set()
+    hidden = hidden_nodes(nodes)
     for node in reversed(nodes):
         leaving = outflow.setdefault(node, math.inf)
         if node.layer and node in hidden:
             leaving = min(leaving, WIDENING * node.layer.channels)
         for read in node.reads:
             outflow[read.node] += leaving
-            if node.layer or node in hidden:
-                hidden.add(read.node)
     inflow: dict[Node, float] = {}  # the values that may follow from it
     busy: dict[Node, float] = {}
     shares = {}
@@ -145,7 +143,7 @@ def _filled_shares(nodes: Sequence[Node]) -> dict[Node, float]:
     spans: dict[Node, _Span] = {}
     for node in nodes:
         if node.bent or not node.reads:
-            spans[node] = _Span.own(node, node.size)
+            spans[node] = _Span.own(node.identity or node, node.size)
             continue
         span = _Span.joined(
             [
@@ -187,20 +185,36 @@ def _uses(nodes: Sequence[Node]) -> list[Node]:
 
 
 def _repeats(nodes: Sequence[Node], worth: Mapping[Node, float]) -> Iterator[Node]:
-    """Layers whose only use is to be added to a larger one with the same input."""
+    """Layers whose only use is to be added to larger ones that start from the same input."""
     readers = Counter(read.node for node in nodes for read in node.reads)
-    terms: dict[Node, dict[Hashable, Node]] = {}
+    terms: dict[Node, dict[Read, list[Node]]] = {}  # the chains of layers in a sum, by their input
     for node in nodes:
+        is_sum = node.step in (Step.SUM, Step.SAME, Step.ELEMENTWISE) and not node.bent
+        if not (is_sum or node in worth):
+            continue
+        own = (read.node for read in node.reads if readers[read.node] == 1 and read.share == 1)
+        chains = [chain for earlier in own for chain in terms.pop(earlier, {}).items()]
         if node in worth:
-            terms[node] = {node.reads[0].identity: node}
-        elif node.step in (Step.SUM, Step.SAME, Step.ELEMENTWISE) and not node.bent:
-            by_input = terms[node] = {}
-            for read in node.reads:
-                is_own = readers[read.node] == 1 and read.share == 1
-                for source, use in terms.pop(read.node, {}).items() if is_own else ():
-                    if (other := by_input.setdefault(source, use)) is not use:
-                        smaller, by_input[source] = sorted((use, other), key=worth.__getitem__)
-                        yield smaller
+            start, chain = chains[0] if len(chains) == 1 else (_source(node.reads[0]), [])
+            if node.reads[0].node.size < min(start.size, node.size):  # low ranks add up
+                start, chain = _source(node.reads[0]), []
+            chains = [(start, [*chain, node])]
+        kept: dict[Hashable, tuple[Read, list[Node]]] = {}
+        for start, chain in sorted(chains, key=lambda term: -max(map(worth.__getitem__, term[1]))):
+            if kept.setdefault(start.identity, (start, chain))[1] is not chain:
+                yield from chain
+        terms[node] = dict(kept.values())
+
+
+def _source(read: Read) -> Read:
+    """What a layer reads, before the norms and scales that its weights could undo."""
+    node = read.node
+    is_affine = (
+        node.step in (Step.SAME, Step.ELEMENTWISE) and not node.bent and len(node.reads) == 1
+    )
+    if is_affine and read.view and read.view[1] == node.shape and node.reads[0].size == node.size:
+        return _source(node.reads[0])
+    return read
 
 
 def _linear_reads(node: Node) -> Iterable[Read]:

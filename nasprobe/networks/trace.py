@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nasprobe.inputs.batches import Batch, count, tensors_in
-from nasprobe.measures.maps import changed_share
 from nasprobe.networks import operations
 from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import FED, Layer, Node, Step
 from nasprobe.networks.operations import MATRIX_PRODUCTS
+from nasprobe.networks.poking import changed_share, run_poked
 from nasprobe.networks.routing import CHOICES, RoundRobin
-from nasprobe.networks.wiring import Operand, Wiring, distinct
+from nasprobe.networks.wiring import Operand, Wiring, distinct, real_size
 
 SHIFTS = (*operations.SUMS, "cat", "stack", "where", "copy", "index_put", "native_layer_norm")
 SMALL_SCALE = 0.2
-LEAK = 0.02
+REDUCTIONS = ("sum", "mean", *operations.MAXIMA)
 
 
 class Finished(Exception):
@@ -91,8 +91,15 @@ class Trace(TorchDispatchMode):
                 self.node_of(args[0])
             self._note_folding(args[0], result)
             return result
+        if name == "glu":
+            with self:
+                values, gates = args[0].chunk(2, args[1] if args[1:] else -1)
+                return values * gates.sigmoid()
         operands = self._operands(args, kind)
         node = Node(kind.step, operation=name)
+        node.normalises = kind.step is Step.SAME and operations.spans_positions(
+            name, args, self.samples
+        )
         for _, origin in operands:
             node.sources |= origin.sources
         self.used |= node.sources
@@ -105,14 +112,18 @@ class Trace(TorchDispatchMode):
         if self.watch.log:
             self.watch.log.add(op, (args, kwargs), node, self.node_of)
         self.wiring.connect(node, (op, args, kwargs), kind, operands)
-        leak = _leak(node, operands) if self.watch.is_poked else None
-        result = op(*args, **kwargs)
-        if leak is not None and leak.shape == result.shape:
-            result.add_(leak, alpha=LEAK)
+        if self.watch.is_poked and node.reads:
+            result = run_poked(lambda: op(*args, **kwargs), node, operands, self.samples)
+        else:
+            result = op(*args, **kwargs)
         output = result if type(result) is Tensor else next(tensors_in(result), None)
         if output is None:
             return result
-        node.size, node.shape = max(operations.stored(output), 1), output.shape
+        node.size, node.shape = real_size(operations.stored(output), output), output.shape
+        if name in REDUCTIONS and len(operands) == len(node.reads) == 1:
+            self.wiring.reduce(node, args[0])
+        elif name == "flex_attention" and self.watch.log:  # its score_mod runs out of sight
+            self.watch.log.add_values(output)
         if not self._count(node, args, output) and node.sources & FED and name not in SHIFTS:
             for _, origin in operands:
                 if origin.sources and not origin.sources & FED:
@@ -135,6 +146,8 @@ class Trace(TorchDispatchMode):
             origin = self.node_of(tensor)
             if tensor.dtype == torch.int64:
                 self.routing.follow(origin)
+            elif tensor.dtype == torch.bool and kind.name in ("index", "nonzero"):
+                self.routing.is_selective |= origin.sources > FED and bool(origin.sources & FED)
             elif "empty" in origin.operation and not (kind.is_in_place or "rrelu" in kind.name):
                 origin = self.wiring.resume(tensor)  # a compiled extension has filled it
             operands.append((tensor, origin))
@@ -286,15 +299,6 @@ def as_maps(values: Tensor, samples: int) -> Tensor:
         values = values.flatten(0, -2)[: axes.numel() // samples * samples]
     width = values.shape[-2] if values.ndim > 3 else 1
     return values.real.reshape(samples, -1, width, values.shape[-1])
-
-
-def _leak(node: Node, operands: list[Operand]) -> Tensor | None:
-    """What a rectifier lets through, so that no chance draw of dead units stops a change."""
-    if node.curve and node.curve.is_rectifier:
-        for tensor, origin in operands:
-            if origin.sources & FED and not (origin.curve and origin.bent):
-                return tensor.abs()
-    return None
 
 
 def _tensors(args: Any) -> list[Tensor]:

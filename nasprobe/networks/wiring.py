@@ -14,6 +14,8 @@ from nasprobe.networks.curves import Level, composed, line
 from nasprobe.networks.graph import CONSTANT, FED, Node, Read, Step
 from nasprobe.networks.operations import BLENDS, COPIES, SUMS, Operation, stored
 
+MOST_PIECES = 8
+
 Operand = tuple[Tensor, Node]
 
 
@@ -29,6 +31,8 @@ class Wiring:
         self.changed = changed
         self.nodes: list[Node] = []
         """Those that depend on the input, in the order that they were computed."""
+        self._slices: dict[int, tuple[Node, dict[Any, Node]]] = {}
+        """For memory that was written in parts: its node before that, and the node of each part."""
         self._tags = {
             _memory(values): Node(Step.OTHER, 2 << number)
             for number, values in enumerate(parameters.values())
@@ -37,7 +41,13 @@ class Wiring:
             self.tag(Node(Step.OTHER, FED, max(stored(tensor), 1), identity=place), tensor)
 
     def node_of(self, tensor: Tensor) -> Node:
-        node = self._tags.get(_memory(tensor))
+        node = self._tags.get(memory := _memory(tensor))
+        if memory in self._slices:
+            before, written = self._slices[memory]
+            if (view := _view(tensor)) in written:
+                return written[view]
+            if all(_are_apart(view, other) for other in written):
+                return before
         if node is None and type(tensor) is nn.Parameter:
             raise InputError(
                 "The model reaches its parameters in a way that a copy can't follow, such as "
@@ -51,10 +61,13 @@ class Wiring:
         for output in (result,) if type(result) is Tensor else tensors_in(result):
             if memory := _memory(output):  # an empty tensor has none
                 self._tags[memory] = node
+                self._slices.pop(memory, None)
 
     def tag_written(self, node: Node, target: Tensor) -> None:
         """After a write into a slice, the memory holds both the old values and the new."""
-        whole = self.node_of(target)
+        memory, view = _memory(target), _view(target)
+        whole = self._tags.get(memory, CONSTANT)
+        before, written = self._slices.get(memory, (whole, {}))
         self.tag(node, target)
         if target.layout is torch.strided:
             size = target.untyped_storage().nbytes() // target.element_size()
@@ -63,6 +76,8 @@ class Wiring:
                 joined = Node(Step.OTHER, whole.sources | node.sources, size, reads, "cat")
                 joined.depth = max(whole.depth, node.depth)
                 self.tag(joined, target)
+                if all(other == view or _are_apart(view, other) for other in written):
+                    self._slices[memory] = before, written | {view: node}
 
     def resume(self, tensor: Tensor) -> Node:
         """Take values that were computed out of sight, as in NumPy, to come from the latest."""
@@ -83,7 +98,7 @@ class Wiring:
         fed = [(tensor, origin) for tensor, origin in operands if origin.sources & FED]
         node.depth = sum(origin.depth for _, origin in fed) / len(fed)
         carried = [  # indices say where values go, and carry none
-            (tensor, Read(origin, distinct(tensor), _view(tensor)))
+            (tensor, _read(origin, tensor))
             for tensor, origin in fed
             if tensor.dtype != torch.int64 and tensor.numel()
         ]
@@ -105,10 +120,21 @@ class Wiring:
         node.changed = [self.changed(tensor) if self.changed else 1.0 for tensor, _ in operands]
 
     def multiply(self, node: Node, factors: Sequence[Tensor]) -> None:
-        """Make ``node`` a product of activations, of which any other input is no part."""
-        fed = [(tensor, n) for tensor in factors if (n := self.node_of(tensor)).sources & FED]
-        self.bend(node, [(tensor, Read(n, distinct(tensor), _view(tensor))) for tensor, n in fed])
-        node.step, node.reads = Step.PRODUCT, node.bent
+        """A matrix product of activations, as in attention, takes in all their positions."""
+        node.step, origins = Step.PRODUCT, map(self.node_of, factors)
+        reads = (_read(n, t) for n, t in zip(origins, factors, strict=True) if n.sources & FED)
+        node.reads = node.bent = list(reads)
+        node.changed = [1.0] * len(node.bent)
+
+    def reduce(self, node: Node, inputs: Tensor) -> None:
+        """The sum of a stack is that of its parts, and the maximum of a few values is a maxout."""
+        (read,) = node.reads
+        parts = read.node.reads if read.node.operation in ("stack", "cat") and read.is_whole else ()
+        if node.step is Step.MAXIMUM and read.size <= MOST_PIECES * node.size:
+            node.step = Step.PRODUCT
+            self.bend(node, [(inputs, read)])
+        elif node.operation in ("sum", "mean") and parts and {p.size for p in parts} == {node.size}:
+            node.step, node.reads = Step.SUM, parts
 
     def make_layer(self, node: Node, inputs: Tensor) -> Node:
         """The node of a weight's use. That is a new one if `addmm` adds something to it."""
@@ -134,6 +160,7 @@ class Wiring:
         ]
         bases = [read.node.reads[0] if _continues_curve(t, read) else read for t, read in kept]
         if all(base.identity == bases[0].identity for base in bases[1:]):
+            node.normalises = len(kept) < len(carried)
             self._curve(node, call, kept, bases[0])
             return
         node.reads = [read for _, read in kept]
@@ -158,7 +185,7 @@ class Wiring:
         options = tuple(item for item in kwargs.items() if item[0] != "out")
         curve = composed(getattr(op, "overloadpacket", op), given, options)
         node.step, node.curve, node.reads = Step.ELEMENTWISE, curve, [base]
-        node.identity = base.identity, curve
+        node.identity = base.identity, curve.form if curve.nonlinearity else curve
         if not curve.nonlinearity:
             return
         if earlier := [
@@ -185,8 +212,24 @@ def distinct(tensor: Tensor) -> int:
     return math.prod(side for side, stride in zip(tensor.shape, strides, strict=True) if stride)
 
 
+def real_size(count: int, tensor: Tensor) -> int:
+    return max(count * (2 if tensor.is_complex() else 1), 1)
+
+
+def _read(origin: Node, tensor: Tensor) -> Read:
+    return Read(origin, real_size(distinct(tensor), tensor), _view(tensor))
+
+
 def _continues_curve(tensor: Tensor, read: Read) -> bool:
     return read.node.curve is not None and tensor.shape == read.node.shape
+
+
+def _are_apart(view: Any, other: Any) -> bool:
+    """Whether two views are different chunks of one tensor, as a recurrent layer's gates are."""
+    (_, shape, strides), gap = view, view[0] - other[0]
+    extents = (side * stride for side, stride in zip(shape, strides, strict=True) if stride)
+    is_alike = gap and view[1:] == other[1:]
+    return is_alike and any(not gap % extent and extent not in strides for extent in extents)
 
 
 def _memory(tensor: Tensor) -> int:

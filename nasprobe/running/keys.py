@@ -17,7 +17,7 @@ def network_key(space: Space, arch: str, protocol: Protocol) -> str:
     if is_built_in(space):
         return arch
     with isolated(protocol):
-        return keyed(arch, module_probe(space, arch, protocol).digest())
+        return keyed(arch, module_probe(space, arch, protocol).digest(with_training=True))
 
 
 def is_rebuilt(space: Space, key: str, protocol: Protocol) -> bool:

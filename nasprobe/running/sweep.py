@@ -118,7 +118,7 @@ def _run_unless_known(job: Job, arch: str, draws: range) -> Found:
     whole = probe if type(probe) is ModuleProbe else module_probe(job.space, arch, job.protocol)
     is_module = isinstance(probe, ModuleProbe)
     with isolated(job.protocol):
-        key = {KEY: keyed(job.name_of(arch), whole.digest())}
+        key = {KEY: keyed(job.name_of(arch), whole.digest(job.method.may_train))}
         if key[KEY] in (job.known or ()):
             return Found({}, key)
         with contextlib.nullcontext() if probe is whole else isolated(job.protocol, is_module):

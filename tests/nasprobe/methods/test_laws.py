@@ -152,6 +152,97 @@ def test_pooling_before_or_after_the_activation_and_masks_are_spellings_too():
     assert scores(spelt) == pytest.approx(scores(network(nn.ReLU(), groups=4)))
 
 
+def gated(x, inputs, states):
+    state = memory = x.new_zeros(len(x), 8)
+    for step in x.unbind(2):
+        i, f, g, o = (inputs(step) + states(state)).chunk(4, 1)
+        memory = f.sigmoid() * memory + i.sigmoid() * g.tanh()
+        state = o.sigmoid() * memory.tanh()
+    return state
+
+
+def dense(*parts):
+    return nn.Sequential(nn.Linear(12, 16), *parts)
+
+
+def pointwise(norm):
+    return nn.Sequential(nn.Conv2d(3, 8, 1), norm, nn.ReLU(), nn.Conv2d(8, 8, 1), nn.ReLU())
+
+
+def branches(make, join=sum):
+    return Lambda(lambda x, *parts: join([part(x) for part in parts]), *(make() for _ in range(4)))
+
+
+def square():
+    return nn.Linear(16, 16)
+
+
+TWINS = {
+    "lstm": (
+        "series",
+        Lambda(lambda x, lstm: lstm(x.mT)[0][:, -1], nn.LSTM(3, 8, batch_first=True)),
+        Lambda(gated, nn.Linear(3, 32), nn.Linear(8, 32)),
+    ),
+    "glu": ("vectors", dense(nn.GLU()), dense(Lambda(lambda x: x[:, :8] * x[:, 8:].sigmoid()))),
+    "maxout": (
+        "vectors",
+        dense(Lambda(lambda x: torch.maximum(*x.chunk(2, 1)))),
+        dense(Lambda(lambda x: x.unflatten(1, (2, 8)).amax(1))),
+    ),
+    "link": (
+        "vectors",
+        dense(nn.ReLU(), square()),
+        dense(nn.ReLU(), square(), Lambda(lambda x: x.softmax(1).log())),
+    ),
+    "idle clamp": ("vectors", dense(square()), dense(Lambda(lambda x: x.clamp(-20, 20)), square())),
+    "group norm": ("images", pointwise(nn.BatchNorm2d(8)), pointwise(nn.GroupNorm(2, 8))),
+    "instance norm": ("images", pointwise(nn.BatchNorm2d(8)), pointwise(nn.InstanceNorm2d(8))),
+    "mean": (
+        "images",
+        pointwise(nn.Identity()),
+        pointwise(Lambda(lambda x: x - x.mean((2, 3), True))),
+    ),
+    **{
+        name: ("vectors", dense(nn.ReLU(), square(), nn.ReLU()), dense(nn.ReLU(), part, nn.ReLU()))
+        for name, part in {
+            "stacked": branches(square, lambda parts: torch.stack(parts).sum(0)),
+            "normed": branches(lambda: nn.Sequential(nn.BatchNorm1d(16), square())),
+            "chained": branches(lambda: nn.Sequential(square(), square())),
+            "zeroed": Lambda(
+                lambda x, a, b: a(x) + torch.zeros(1) * b(x.tanh()), square(), square()
+            ),
+        }.items()
+    },
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_these_twins_get_the_same_score(name):
+    form, first, second = TWINS[name]
+    assert scorer(form)(second) == pytest.approx(scorer(form)(first), abs=0.02)
+
+
+def test_the_order_of_inputs_and_outputs_does_not_matter():
+    def run(image, vector, stem, side, *chain):
+        x = early = stem(image).relu() + side(vector)[..., None, None]
+        for link in chain:
+            x = link(x).relu()
+        return x, early * 2
+
+    class Both(nn.Sequential):
+        def forward(self, *inputs):
+            return run(*inputs[:: self.order], *self)[:: self.order]
+
+    parts = nn.Conv2d(3, 4, 3), nn.Linear(12, 4), *(nn.Conv2d(4, 4, 1) for _ in range(20))
+    results = []
+    for order in (1, -1):
+        (model := Both(*parts)).order = order
+        inputs = (example("images"), example("vectors"))[::order]
+        results.append(Scorer(method="screen", example=inputs).measure(model))
+    assert results[0].score == pytest.approx(results[1].score)
+    assert results[0].details["instability"] == pytest.approx(math.log(21 / 16))
+
+
 @pytest.mark.parametrize("form", SHAPES)
 @given(st.data())
 @settings(law, max_examples=2)

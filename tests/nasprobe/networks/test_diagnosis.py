@@ -63,6 +63,15 @@ def test_faults_of_depth_are_found(model, cause):
         Scorer(example=VECTORS).layers(model, keep_weights=True)
 
 
+def test_saturation_and_a_broken_embedding_are_blamed_on_their_own_layers():
+    with pytest.warns(NetworkWarning, match="is '0': .* saturated"):
+        Scorer(example=1e4 * VECTORS).layers(mlp(2, nn.Tanh), keep_weights=True)
+    model = nn.Sequential(nn.Embedding(40, 20), mlp(1))
+    nn.init.zeros_(model[0].weight)
+    with pytest.warns(NetworkWarning, match="is '0': its weights are all zero"):
+        Scorer(example=VECTORS.abs().mul(5).long()).layers(model, keep_weights=True)
+
+
 def zero_started():
     branch = nn.Sequential(nn.Linear(20, 32), nn.GELU(), nn.Linear(32, 20))
     model = nn.Sequential(Lambda(lambda x, part: x + part(x), branch), nn.Linear(20, 3))

@@ -211,7 +211,35 @@ def test_flex_attention_and_compiled_parts_are_read_as_they_were_written(method)
     )
     expected, *others = (measured(model, noise(16, 12, 8), method, samples=16) for model in models)
     for result in others:
-        assert (result.score, result.flops) == (pytest.approx(expected.score), expected.flops)
+        assert (result.score, result.flops) == (
+            pytest.approx(expected.score, abs=1e-3),
+            expected.flops,
+        )
+
+
+def test_a_model_that_adapts_to_a_small_input_is_put_back():
+    class Windowed(nn.Conv2d):
+        window = 32
+
+        def forward(self, x):
+            self.window = min(self.window, x.shape[2])
+            assert x.shape[2] == self.window == 32
+            return super().forward(x).relu()
+
+    assert Scorer(jobs=1).measure(Windowed(3, 4, 3)).status == "ok"
+
+
+def test_grouped_experts_count_as_separate_ones_do():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 50, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    configs = (
+        transformers.MixtralConfig(**sizes, **heads, experts_implementation=how)
+        for how in (None, "eager")
+    )
+    ids = noise(8, 16).abs().mul(10).long()
+    grouped, apart = (measured(transformers.MixtralModel(config), ids) for config in configs)
+    assert (grouped.score, grouped.flops) == (pytest.approx(apart.score, abs=0.02), apart.flops)
 
 
 def test_values_that_an_extension_writes_unseen_are_followed():

@@ -107,6 +107,18 @@ def test_every_difference_gives_another_key_and_weights_give_none():
         assert scorer.networks_run == len(middles)
 
 
+class Steep(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x.relu())
+    backward = staticmethod(lambda context, gradient: 3 * gradient)
+
+
+@pytest.mark.parametrize("edited", [lambda x: x.relu().detach(), lambda x: Steep.apply(x)])
+def test_an_edit_that_only_gradients_show_is_not_stale(edited):
+    scorer, before, after = scorer_for(method="snip"), Lambda(torch.relu), Lambda(edited)
+    assert scorer(network(middle=before)) != scorer(network(middle=after))
+    assert scorer(network(middle=after)) == scorer_for(method="snip")(network(middle=after))
+
+
 @pytest.mark.parametrize("inits", [1, 5])
 def test_modules_get_the_store_on_any_number_of_cores(inits, tmp_path):
     options = {"store": tmp_path / "s.db", "method": "geometry", "inits": inits, "jobs": 2}
