@@ -150,7 +150,7 @@ def left_out() -> None:
 
     best = [leads[name][leads.drop(columns=name).mean(axis=1).idxmax()] for name in leads]
     print(
-        f"Left out, the single best point leads by {np.mean(best):.3f}, and {min(best):.2f} at worst."
+        f"Left out, the best point leads by {np.mean(best):.3f}, and {min(best):.2f} at worst."
     )
     print(f"Chosen on all: {chosen(leads)}\n")
     rows = []

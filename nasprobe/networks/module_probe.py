@@ -104,9 +104,8 @@ class ModuleProbe(Probe):
             model = network.redraw(0, kaiming=kaiming_from_bank).train()
             with calls:
                 outputs = call(model, copied_to(network.device, batch))
-                torch.stack(
-                    [out.real.sum() for out in outputs if out.requires_grad]
-                ).sum().backward()
+                totals = [output.real.sum() for output in outputs if output.requires_grad]
+                torch.stack(totals).sum().backward()
         return calls.calls
 
     def samples(self) -> Batch:

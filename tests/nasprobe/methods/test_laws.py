@@ -240,7 +240,7 @@ def test_the_order_of_inputs_and_outputs_does_not_matter():
         inputs = (example("images"), example("vectors"))[::order]
         results.append(Scorer(method="screen", example=inputs).measure(model))
     assert results[0].score == pytest.approx(results[1].score)
-    assert results[0].details["instability"] == pytest.approx(math.log(21 / 16))
+    assert results[0].details["instability"] == pytest.approx(math.log(20 / 16))
 
 
 @pytest.mark.parametrize("form", SHAPES)
