@@ -1,7 +1,6 @@
 """What a split may go by: each sample's group or time, from a column or from the caller."""
 
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -62,8 +61,10 @@ def possible_key(cells: "Cells", how: Column) -> SplitKey | None:
     from entanglement.data.columns import ID_NAME, fit, moments
 
     if how.note == DROPPED:  # dropping a patient's id does not make the visits independent
-        with suppress(InputError):
+        try:
             how = fit(cells)
+        except InputError:  # it may have been dropped because it can't be read
+            return None
     if how.kind == "date" or (cells.are_numeric and TIME_NAME.search(how.name)):
         times = moments(cells)
         is_time = len(np.unique(times)) >= FEWEST_TIMES and not BIRTH_NAME.search(how.name)

@@ -16,7 +16,7 @@ from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS, bare_number, clea
 from entanglement.data.columns import MOST_CATEGORIES, Cells, features, fit
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import DROPPED, IDENTIFIER, SPLIT_BY, Column, Encoding
-from entanglement.data.labels import FEW_CLASSES, Unlabelled, name_list, target_of
+from entanglement.data.labels import FEW_CLASSES, UNLABELLED, Unlabelled, name_list, target_of
 from entanglement.data.leaks import find_leaks
 from entanglement.data.limits import check_size
 from entanglement.data.request import Request, of_kind
@@ -85,7 +85,8 @@ def _from_table(table: Table, request: Request) -> Dataset:
             suspects[how] = cells.series.to_numpy(float) if cells.are_numeric else cells.texts
     # The features of a category with many values lump its rarer ones together.
     codes = {how: plan[how].texts for how in plan if len(how.categories) == MOST_CATEGORIES}
-    leaks = find_leaks(data, suspects, codes) if y is not None and not like else {}
+    is_labelled = data.classes != (UNLABELLED,)
+    leaks = find_leaks(data, suspects, codes) if is_labelled and not like else {}
     told = (replace(c, note=c.note + "; it gives the label away" * (c.name in leaks)) for c in plan)
     return replace(
         data,
@@ -95,7 +96,7 @@ def _from_table(table: Table, request: Request) -> Dataset:
         leaks=tuple(leaks),
         encoding=Encoding(tuple(told), label),
         table=table,
-        split_keys=_split_keys(table, plan, request) if y is not None else (),
+        split_keys=_split_keys(table, plan, request) if is_labelled or request.key_columns else (),
         texts=np.column_stack(texts) if texts else None,
     )
 
