@@ -17,7 +17,7 @@ from entanglement.common.console import showing_progress
 from nasprobe import Scorer, search
 from nasprobe.evaluation.agreement import kendall, spearman
 
-BUDGETS = 200_000, 400_000, 600_000
+BUDGETS = [1000 * limit for limit in (150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)]
 
 
 def by_task(correlation, scores: np.ndarray, table: pd.DataFrame) -> str:
@@ -50,13 +50,15 @@ def picks(device: str) -> None:
 
 
 def budgets(device: str) -> None:
-    table, rows = nb201(), []
+    table, rows, gaps = nb201(), [], []
     scorers = [Scorer(dataset="cifar10", seed=seed, device=device) for seed in range(5)]
     for budget in BUDGETS:
         best = table.cifar10[table.params_m <= budget / 1e6].max()
         found = [table.cifar10[each.rank(1, max_params=budget)["index"][0]] for each in scorers]
+        gaps.append(best - np.mean(found))
         listed = ", ".join(f"{accuracy:.2f}" for accuracy in found)
-        rows.append([f"{budget / 1e6}M", f"{best:.2f}", listed, f"{best - np.mean(found):.2f}"])
+        rows.append([f"{budget / 1e6}M", f"{best:.2f}", listed, f"{gaps[-1]:.2f}"])
+    rows.append(["**mean**", "", "", f"**{np.mean(gaps):.2f}**"])
     print_table(["parameters at most", "best there is", "picks, seeds 0-4", "mean gap"], rows)
 
 

@@ -149,9 +149,7 @@ def left_out() -> None:
         return Constants(*medians.tolist())
 
     best = [leads[name][leads.drop(columns=name).mean(axis=1).idxmax()] for name in leads]
-    print(
-        f"Left out, the best point leads by {np.mean(best):.3f}, and {min(best):.2f} at worst."
-    )
+    print(f"Left out, the best point leads by {np.mean(best):.3f}, and {min(best):.2f} at worst.")
     print(f"Chosen on all: {chosen(leads)}\n")
     rows = []
     for name, table in tables.items():

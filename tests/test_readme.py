@@ -21,7 +21,7 @@ from nasprobe.evaluation.truth import load_truth
 from nasprobe.picking import clock
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = {"nasprobe": nasprobe.cli.main, "entangle": entanglement.cli.main}
 SET_UP = ("make", "pip")
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
