@@ -24,6 +24,7 @@ from families import FAMILIES
 from scipy.stats import rankdata
 from tabulate import tabulate
 
+from entanglement.common.scratch import claim
 from nasprobe import InputError, Scorer
 from nasprobe.methods import METHODS, get_method
 
@@ -64,6 +65,12 @@ class Run:
     def extend(self, rows: int) -> None:
         """Score those of the first ``rows`` networks that have no result yet."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        with claim(self.path.with_suffix(".claim")) as is_ours:
+            if not is_ours:
+                raise InputError(f"Another run is writing {self.path}. Wait for it to end.")
+            self._extend(rows)
+
+    def _extend(self, rows: int) -> None:
         done = self._lines()
         with self.path.open("a") as lines:
             lines.truncate(sum(map(len, done)))
