@@ -49,6 +49,11 @@ def seconds(function) -> float:
     return statistics.median(times)
 
 
+def uncached(scorer: Scorer, model: nn.Module) -> None:
+    scorer._runner._cache.clear()
+    scorer(model)
+
+
 def measure(name: str) -> list:
     torch.set_num_threads(1)
     family = FAMILIES["zoo_imagenet" if name == RESNET else name]
@@ -59,7 +64,7 @@ def measure(name: str) -> list:
     for method in METHODS:
         scorer = Scorer(dataset="cifar10", method=method, input_shape=family.input_shape, jobs=1)
         scorer(model)  # fits the images, once for all candidates
-        ours.append(seconds(lambda scorer=scorer: scorer(model)))
+        ours.append(seconds(lambda scorer=scorer: uncached(scorer, model)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     shape = 64, *family.input_shape
     inputs = torch.randint(family.vocabulary, shape) if family.vocabulary else torch.randn(shape)

@@ -88,16 +88,20 @@ def losing_a_worker(cluster, tmp_path_factory):
 
 @pytest.fixture
 def check(losing_a_worker, tmp_path):
-    """``run(store, scheduler)`` is unharmed by a lost worker, and then needs only its store."""
+    """``run(store, scheduler)`` is unharmed by a lost worker, and then needs only its store.
 
-    def checked(run):
+    A user's networks must be built again to find their rows, which a cluster would be asked to do.
+    """
+
+    def checked(run, is_own_space=False):
         remote, local = tmp_path / "remote.db", tmp_path / "local.db"
         expected = run(local, None)
         with losing_a_worker() as address:
             assert run(remote, address) == expected
         assert rows_of(remote) == rows_of(local) != []
         with unanswered() as address:
-            assert run(remote, address) == expected
+            assert run(remote, None if is_own_space else address) == expected
+        assert rows_of(remote) == rows_of(local)
 
     return checked
 
@@ -128,11 +132,14 @@ def test_each_built_in_space_survives_a_lost_worker(name, check):
 
 @pytest.mark.parametrize("use", USES)
 def test_each_use_of_a_users_space_survives_a_lost_worker(use, check):
-    check(lambda *where: USES[use](Scorer(OWN_SPACE, **options(*where))))
+    check(lambda *where: USES[use](Scorer(OWN_SPACE, **options(*where))), is_own_space=True)
 
 
 def test_an_evaluation_survives_a_lost_worker(check):
-    check(lambda *at: evaluate(TRAINED, space=OWN_SPACE, sample=2, **options(*at)).scores.to_json())
+    check(
+        lambda *at: evaluate(TRAINED, space=OWN_SPACE, sample=2, **options(*at)).scores.to_json(),
+        is_own_space=True,
+    )
 
 
 @pytest.mark.parametrize(
