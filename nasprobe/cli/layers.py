@@ -31,9 +31,7 @@ COLUMNS = {
     "f_std": ("f_std", ".1f"),
 }
 HEALTH_COLUMNS = {
-    "params": ("params", ",d"),
-    "channel_volume": ("channels", ".2f"),
-    "fisher_s": ("fisher_s", ".2f"),
+    **{name: COLUMNS[name] for name in ("params", "channel_volume", "fisher_s")},
     "scale": ("scale", ".3g"),
     "dead": ("dead", ".0%"),
     "gradient": ("gradient", ".2g"),

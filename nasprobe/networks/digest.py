@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from nasprobe.inputs.batches import content
 from nasprobe.networks.graph import CONSTANT, Node
+from nasprobe.networks.operations import EagerMode
 
 PLAIN = {type(None), bool, int, float, complex, str}
 TORCH_VALUES = torch.dtype, torch.layout, torch.memory_format, Enum
@@ -49,18 +49,12 @@ class Log:
         return hashlib.blake2b(repr((self._calls, more)).encode(), digest_size=16).hexdigest()
 
 
-class Calls(TorchDispatchMode):
+class Calls(EagerMode):
     """Inside it, each operation is noted with its shapes and plain arguments, backwards too."""
-
-    supports_higher_order_operators = True
 
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[Any] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch imports its compiler, which takes seconds
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         plain = [arg if type(arg) in PLAIN else getattr(arg, "shape", None) for arg in args]

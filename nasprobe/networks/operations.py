@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from entanglement.common.errors import InputError
 from nasprobe.networks.graph import Step
@@ -38,6 +39,16 @@ QUANTISED = (
     "The model is quantised, so it has no weights that could be drawn again. Give the float model "
     "that it was made from: quantisation changes neither the score nor the multiply-adds."
 )
+
+
+class EagerMode(TorchDispatchMode):
+    """A mode that is handed every operation, higher-order ones too, and compiles nothing."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
 
 
 class Operation(NamedTuple):

@@ -46,11 +46,11 @@ class RoundRobin:
 
     def even_batch(self, samples: int) -> int:
         """The least batch of ``samples`` or more that gives each expert as many rows."""
+        if self.is_selective and not self._followed:
+            return max(samples, BY_CHANCE)
         needs = (
             options // math.gcd(options, max(self._rows[sources, options] // samples, 1))
             for sources, options in self._followed
         )
         multiple = math.lcm(*needs)
-        if self.is_selective and not self._followed:
-            return max(samples, BY_CHANCE)
         return multiple * math.ceil(samples / multiple)

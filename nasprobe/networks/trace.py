@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from nasprobe.inputs.batches import Batch, count, tensors_in
 from nasprobe.networks import operations
 from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import FED, Layer, Node, Step
-from nasprobe.networks.operations import MATRIX_PRODUCTS
+from nasprobe.networks.operations import MATRIX_PRODUCTS, EagerMode
 from nasprobe.networks.poking import changed_share, run_poked
 from nasprobe.networks.routing import CHOICES, RoundRobin
 from nasprobe.networks.wiring import Operand, Wiring, distinct, real_size
@@ -48,10 +47,8 @@ class Watch(NamedTuple):
     """Takes each nonlinear step, and its output."""
 
 
-class Trace(TorchDispatchMode):
+class Trace(EagerMode):
     """Run a model inside it, on ``batch``."""
-
-    supports_higher_order_operators = True
 
     def __init__(
         self, parameters: Mapping[str, Tensor], batch: Batch, watch: Watch, keeps_weights: bool
@@ -69,10 +66,6 @@ class Trace(TorchDispatchMode):
         self.used = self.counted = 0
         self.other_uses: dict[str, int] = {}
         self._folded: tuple[int, torch.Size] = 0, torch.Size()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch imports its compiler, which takes seconds
 
     def named(self, sources: int) -> Iterator[tuple[str, Tensor]]:
         """The parameters among ``sources``."""
