@@ -20,7 +20,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from families import FAMILIES
+from families import FAMILIES, Family
 from scipy.stats import rankdata
 from tabulate import tabulate
 
@@ -75,8 +75,7 @@ class Run:
         with self.path.open("a") as lines:
             lines.truncate(sum(map(len, done)))
         for row in self.table[len(done) : rows].itertuples():
-            side = SMALLER.get(self.family.name) or getattr(row, "input_size", None)
-            scorer = self._scorer((3, side, side) if side else self.family.input_shape)
+            scorer = self._scorer(getattr(row, "input_size", None))
             with mock.patch("torch.nn.init.kaiming_uniform_"):  # the weights will be redrawn
                 model = self.family.build(row.arch)
             start = time.process_time()
@@ -108,12 +107,18 @@ class Run:
         return [line for line in lines if line.endswith("\n")]
 
     @functools.cache  # noqa: B019
-    def _scorer(self, shape: tuple[int, ...]) -> Scorer:
+    def _scorer(self, side: int | None) -> Scorer:
         alone = copy.copy(self.method)
         alone.needs_pool = False  # its parts become ranks once the whole pool is in
-        example = self.family.example()
-        data = {"input_shape": shape} if example is None else {"example": example}
-        return Scorer(method=alone, samples=self.samples, jobs=1, **data)
+        return scorer_for(self.family, side, method=alone, samples=self.samples, jobs=1)
+
+
+def scorer_for(family: Family, side: int | None = None, **options) -> Scorer:
+    """On the built-in photos, or on the family's made-up inputs."""
+    if (example := family.example()) is not None:
+        return Scorer(example=example, **options)
+    side = side or SMALLER.get(family.name)
+    return Scorer(input_shape=(3, side, side) if side else family.input_shape, **options)
 
 
 def _digest(method) -> str:

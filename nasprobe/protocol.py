@@ -35,6 +35,8 @@ class Protocol:
     features: str | None = None
     input_shape: Shape | None = None
     image_size: int | None = None
+    labelled: Samples | None = None
+    """The samples whose targets the score reads, if it does."""
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -42,7 +44,7 @@ class Protocol:
 
     def settings(self) -> dict[str, Any]:
         """What affects a result, under the names that users give it."""
-        return {
+        settings: dict[str, Any] = {
             "task": self.task.name,
             "classes": self.task.classes,
             "task_shape": self.task.input_shape,
@@ -58,7 +60,12 @@ class Protocol:
             "features": self.features,
             "input_shape": self.input_shape,
             "device": self.device.partition(":")[0],
-        } | ({"vocabulary": self.task.vocabulary} if self.task.vocabulary else {})
+        }
+        if self.task.vocabulary:
+            settings["vocabulary"] = self.task.vocabulary
+        if labelled := self.labelled:
+            settings["targets_digest"] = self.memo("targets", lambda: labelled.digest(True))
+        return settings
 
     def inputs(self, task: Task) -> Batch:
         """Every sample as a network for ``task`` takes it, on the CPU. Don't change them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import os
@@ -20,7 +21,7 @@ from entanglement.common.workers import resolve_jobs
 from nasprobe.caveats import calibration_warnings
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES
-from nasprobe.inputs.sources import probing_samples
+from nasprobe.inputs.sources import labelled_samples, probing_samples
 from nasprobe.inputs.tasks import Task, check_shape
 from nasprobe.measures.fisher import REFERENCE_ALPHA, check_alpha
 from nasprobe.methods import Method, get_method
@@ -155,6 +156,7 @@ class Scorer:
             "device": "cpu" if scheduler else device,
         }
         data = probing_samples(dataset, example, samples, seed, side, shape, **reading)
+        reads_targets = found_method.reads_targets and not blocks
         protocol = Protocol(
             task=task_for(found_space, task, None if embed else dataset, data.tasks, side),
             data=data,
@@ -171,6 +173,7 @@ class Scorer:
             features=features,
             input_shape=shape,
             image_size=side,
+            labelled=labelled_samples(dataset, data, seed, **reading) if reads_targets else None,
         )
         if is_paper and not found_method.paper_measures(protocol):
             raise InputError(
@@ -182,6 +185,7 @@ class Scorer:
         source = dataset if example is None else example
         self.whole_data: WholeData = WholeData(source, reading, store)
         self._start(job, store, scheduler)
+        self._refit_if_outdated()
         for text in calibration_warnings(self):
             warnings.warn(text, NetworkWarning, stacklevel=2)
 
@@ -193,6 +197,8 @@ class Scorer:
             cheap = replace(
                 job.protocol, inits=screen.inits, samples=screen.samples, is_paper=False
             )
+            if type(job.space).fast_probe is not Space.fast_probe:  # cells have their own formula
+                cheap = replace(cheap, labelled=None)
             self.screening = self._with(job._replace(method=screen, protocol=cheap))
 
     def _with(self, job: Job) -> Scorer:
@@ -305,30 +311,45 @@ class Scorer:
         return layer_table(self._runner.job, arch, plot, keep_weights)
 
     def calibrate(self, archs: Iterable[Any], accuracies: Iterable[float]) -> Scorer:
-        """A new scorer that has learnt from ten or more trained networks.
+        """A new scorer that has learnt from five or more trained networks.
 
         ``accuracies`` may be of any metric where higher is better. The new scorer's `calibration`
         says how well it ranks, and can be saved.
         """
+        fitted = self._fitted(archs, accuracies)
+        for text in fitted.warnings:
+            warnings.warn(text, NetworkWarning, stacklevel=2)
+        return self._with(self._runner.job._replace(calibration=fitted))
+
+    def _fitted(self, archs: Iterable[Any], accuracies: Iterable[float]) -> Calibration:
         if self.method.needs_pool:
             raise InputError(f"{self.method.name} scores only a pool, so it can't be calibrated.")
-        values = checked_accuracies(accuracies)
-        results = self.measure_many(archs)
+        values, job = checked_accuracies(accuracies), self._runner.job._replace(calibration=None)
+        results = (self._with(job) if self.calibration else self).measure_many(archs)
         if len(results) != len(values):
             raise InputError(f"There are {len(results)} networks but {len(values)} accuracies.")
         undefined = undefined_score(self.method.disconnected_score)
         rows = [row for row, result in enumerate(results) if result.score > undefined]
-        settings = self._runner.job._replace(calibration=None).settings()
         named = [result.arch for result in results if "input_shape" not in result.details]
-        settings["networks"] = [
-            network_key(self.space, arch, self.protocol) for arch in named[:NETWORKS_CHECKED]
-        ]
+        keys = [network_key(self.space, arch, self.protocol) for arch in named[:NETWORKS_CHECKED]]
+        settings = job.settings() | {"networks": keys, "is_named": len(named) == len(results)}
         fitted = fit_calibration(
             [results[row] for row in rows], checked_accuracies(values[rows]), settings
         )
-        for text in fitted.warnings:
-            warnings.warn(text, NetworkWarning, stacklevel=2)
-        return self._with(self._runner.job._replace(calibration=fitted))
+        names = tuple(result.arch for result in results)
+        return replace(fitted, archs=names, accuracies=tuple(values.tolist()))
+
+    def _refit_if_outdated(self) -> None:
+        """Only strings of the space are built again: a file never gets to name code to run."""
+        old = self.calibration
+        if not (old and old.archs and old.is_outdated(self.method)):
+            return
+        if old.settings.get("networks") and old.settings.get("space") == self.space.name:
+            with contextlib.suppress(InputError):  # then scoring says how to remake it
+                new = self._fitted(old.archs, old.accuracies)
+                new.settings["networks"] = old.settings["networks"]  # which the results are of
+                job = self._runner.job._replace(calibration=new)
+                self._start(job, self.store, self._runner.scheduler)
 
 
 def _names(option: str, names: Any) -> tuple[str, ...] | None:

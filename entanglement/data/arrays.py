@@ -16,6 +16,7 @@ def from_arrays(
     """Check samples and labels, and lay images out as ``(N, H, W, C)`` unless they are already."""
     samples = _samples(name, as_array(name, X), is_laid_out)
     codes, labels, target = np.zeros(len(samples), np.int64), np.array([UNLABELLED]), Target()
+    raw = None
     if y is not None:
         y = as_array(f"The labels of {name}", y)
         target = target_of(y)
@@ -25,9 +26,12 @@ def from_arrays(
             # Several targets, or numbers with gaps, make no classes, but still set `target`.
             if need_labels or y.shape[:1] != samples.shape[:1] or target.kind == "classes":
                 raise
+            raw = None if target.kind == "other" else y
     elif need_labels:
         raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
-    return Dataset(name, samples, codes, class_names(labels), labels, target=target)
+    return Dataset(
+        name, samples, codes, class_names(labels), labels, target=target, raw_targets=raw
+    )
 
 
 def as_array(name: str, values: Any) -> np.ndarray:

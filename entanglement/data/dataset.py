@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Pixels that all stay below this are on some smaller scale than 0-255, such as the digits' 0-16.
 DIMMEST_BYTE_SCALE = 64
-PER_SAMPLE = ("X", "y", "sources", "files", "texts", "embedded_pictures")
+PER_SAMPLE = ("X", "y", "sources", "files", "texts", "embedded_pictures", "raw_targets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,7 @@ class Dataset:
         table: The whole table that the samples came from.
         taken: The rows that ``take`` has kept of those that were loaded.
         target: Whether the labels of the whole source are classes or numbers, and how many.
+        raw_targets: Targets that ``y`` can't hold: rows of numbers, or numbers with gaps.
         split_keys: The groups and times that a split is to go by, or could.
     """
 
@@ -63,6 +64,7 @@ class Dataset:
     table: "Table | None" = field(default=None, repr=False)
     taken: np.ndarray | None = field(default=None, repr=False)
     target: Target = field(default=Target())
+    raw_targets: np.ndarray | None = field(default=None, repr=False)
     split_keys: tuple[SplitKey, ...] = field(default=(), repr=False)
 
     @property

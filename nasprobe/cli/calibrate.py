@@ -1,5 +1,6 @@
 """``nasprobe calibrate``: teach the score from networks that are already trained."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ FIGURES = {
     "--truth",
     type=UserPath(),
     required=True,
-    help="A table of results: a column 'arch', and one of a metric where higher is better.",
+    help="A table of results: a column 'arch', and one of a metric where higher is better. "
+    "Or an earlier calibration.",
 )
 @click.option("--metric", help="The column of the metric.  [default: accuracy]")
 @method_option
@@ -38,7 +40,7 @@ FIGURES = {
 @click.option("--out", type=FILE, default="calibration.json", help="The file to write.")
 @common_options
 def calibrate(truth: Path, metric: str | None, out: Path, as_json: bool, **options: Any) -> None:
-    """Fit the score to ten or more trained networks, for use with --calibration."""
+    """Fit the score to five or more trained networks, for use with --calibration."""
     checked_output(out, [".json"])
 
     from nasprobe.evaluation.truth import load_truth
@@ -51,6 +53,10 @@ def calibrate(truth: Path, metric: str | None, out: Path, as_json: bool, **optio
     archs, warnings = table.networks(scorer.space)
     fitted = scorer.calibrate(archs, table.accuracies).calibration
     assert fitted is not None
+    # A module's own name is only that of its class, and the table's can build it again.
+    pairs = zip(archs, table.archs, strict=True)
+    names = tuple(arch if isinstance(arch, str) else factory for arch, factory in pairs)
+    fitted = replace(fitted, archs=names, settings=fitted.settings | {"is_named": True})
     fitted.save(out)
     if left_out := len(archs) - fitted.n:
         warnings.append(f"{left_out:,} network(s) that have no score were left out.")

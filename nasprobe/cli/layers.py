@@ -47,9 +47,14 @@ GUIDE = (
     "they become copies. fisher_s is the dimension of the samples' pooled features, and f_mean "
     "and f_std are the angles between them. A sharp fall in 'channels' or fisher_s is a collapse."
 )
+LABEL_GUIDE = (
+    " 'separation' is the share of the targets' variance that a linear map of those features "
+    "explains: it rises where the classes come apart."
+)
 GAPS = (
     "Some values are missing. An embedding or a dead layer has no features to read, vectors have "
-    "no neighbours, FisherS needs some samples to lie close, and cmean needs two classes."
+    "no neighbours, FisherS needs some samples to lie close, cmean needs two classes, and "
+    "separation needs targets."
 )
 
 
@@ -89,6 +94,8 @@ def layers(
     }
     write_result(out, payload, rows)
     columns, guide = (HEALTH_COLUMNS, HEALTH_GUIDE) if keep_weights else (COLUMNS, GUIDE)
+    if table.separation.notna().any():
+        columns, guide = columns | {"separation": ("separation", ".2f")}, guide + LABEL_GUIDE
     if keep_weights:
         is_faulty = any(table.diagnosis)
         guide += " A ! marks a layer that goes wrong." if is_faulty else " No layer goes wrong."

@@ -15,6 +15,7 @@ from nasprobe.inputs.tasks import Shape, Task
 
 MIN_SAMPLES = 4
 MAX_SAMPLES = 10_000  # FisherS and the angles look at every pair
+MOST_LABELLED = 1024  # that the score regresses the targets on
 LARGE_IMAGE = 64 * 64
 FIRST_INPUT = "the first input"
 
@@ -30,6 +31,7 @@ class Samples:
         ids: Whole numbers from a file or a table, for a network that takes only token ids.
         example: The user's example batch, in its own order and with any rows that repeat.
         is_stand_in: Whether they are the built-in photos, which say nothing of the user's inputs.
+        targets: A row of numbers for each sample, which for a class is one-hot.
     """
 
     name: str
@@ -41,11 +43,13 @@ class Samples:
     is_stand_in: bool = False
     ids: Tensor | None = None
     example: Batch = None
+    targets: Tensor | None = None
 
-    def digest(self) -> str:
+    def digest(self, with_targets: bool = False) -> str:
         shape = self.tasks[0].input_shape if self.values is None else tuple(self.values.shape[1:])
         digest = hashlib.sha256(repr(shape).encode())
-        for tensor in tensors_in([self.values, self.labels, self.given]):
+        targets = self.targets if with_targets else None
+        for tensor in tensors_in([self.values, self.labels, self.given, targets]):
             digest.update(content(tensor))
         return digest.hexdigest()[:32]
 
@@ -85,6 +89,17 @@ class Samples:
             return False
         needed = vocabulary_of(self.given)
         return needed <= (task.vocabulary or 0) if needed else not task.vocabulary
+
+
+def target_rows(y: np.ndarray, are_classes: bool) -> Tensor | None:
+    """Numbers are standardised, with the mean in their gaps. ``None`` if they tell nothing."""
+    y = y.reshape(len(y), -1)
+    if are_classes:
+        rows = y == np.unique(y)
+    else:
+        known = np.ma.masked_invalid(y.astype(float))
+        rows = ((known - known.mean(0)) / known.std(0)).filled(0)
+    return torch.tensor(rows, dtype=torch.float32) if (rows != rows[0]).any() else None
 
 
 def vocabulary_of(batch: Batch) -> int | None:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -23,11 +23,12 @@ from entanglement.data.photos import photo_crops
 from entanglement.data.streams import inputs_of, is_indexed, read_pairs, split
 from nasprobe.inputs import batches
 from nasprobe.inputs.batches import Batch, as_batch, count, leading, map_samples, take
-from nasprobe.inputs.samples import MIN_SAMPLES, Samples, vocabulary_of
+from nasprobe.inputs.samples import MIN_SAMPLES, MOST_LABELLED, Samples, target_rows, vocabulary_of
 from nasprobe.inputs.survey import as_targets, survey
 from nasprobe.inputs.tasks import Shape, Task, get_task, resized
 
 POOL = 256
+NARROW_TABLE = 256  # columns, at most
 PHOTO_PIXELS = 32, 64  # at least, at most
 DEFAULT_CLASSES = 10
 IMAGE_CHANNELS = 4  # at most
@@ -54,7 +55,7 @@ def probing_samples(
         raise InputError(f"{given[0]} says how to read a data set. Name one too.")
     if example is not None:
         batch = _one_batch(example)
-        samples = replace(_from_batch("the example", batch, None, 2, 2, seed=0), example=batch)
+        samples = replace(_from_batch("the example", batch, 2, 2, seed=0), example=batch)
     elif dataset is None:
         samples = _stand_in_samples(wanted, seed, side or (shape[-1] if shape else 0))
     else:
@@ -67,12 +68,28 @@ def probing_samples(
     return replace(samples, tasks=(resized(images[0], (images[0].channels, side, side)),))
 
 
+def labelled_samples(dataset: Any, chosen: Samples, seed: int, **loading: Any) -> Samples | None:
+    """Those that the score reads the targets of, if there are any.
+
+    A narrow table gets more than were ``chosen``. Its rows cost little, and a few hundred show
+    only what a linear model could learn.
+    """
+    if chosen.targets is None:
+        return None
+    task = chosen.tasks[0]
+    if task.form != "vectors" or task.resolution > NARROW_TABLE or isinstance(dataset, Iterator):
+        return chosen
+    return choose_samples(dataset, MOST_LABELLED, seed, **loading)
+
+
 def _stand_in_samples(wanted: int, seed: int, side: int) -> Samples:
     """Crops of the built-in photos, with enough detail for a network that takes ``side`` pixels."""
     pool, pixels = max(wanted, POOL), int(np.clip(side, *PHOTO_PIXELS))
     crops = photo_crops(pool + pool // 8, pixels, seed)  # a few crops come twice
     task = Task.for_shape(get_task(None).input_shape, DEFAULT_CLASSES)
-    return replace(_from_dataset(crops, wanted, seed), tasks=(task,), is_stand_in=True)
+    return replace(
+        _from_dataset(crops, wanted, seed), tasks=(task,), is_stand_in=True, targets=None
+    )
 
 
 def _one_batch(inputs: Any) -> Batch:
@@ -108,8 +125,8 @@ def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Sampl
         if y.ndim and len(y) != count(batch):
             raise InputError(f"There are {count(batch):,} samples but {len(y):,} labels.")
         rows, target = choose_rows(count(batch), limit, seed), target_of(y)
-        labels = y[rows] if target.kind == "classes" else None
-        samples = _from_batch(MEMORY, take(batch, rows), labels, wanted, MIN_SAMPLES, seed)
+        labels = y[rows] if y.ndim else None
+        samples = _from_batch(MEMORY, take(batch, rows), wanted, MIN_SAMPLES, seed, labels, target)
         return _for_whole(samples, target, vocabulary_of(batch))
     if is_pair or _is_array(inputs) or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
         return load((inputs, y if y.ndim else None))
@@ -119,11 +136,12 @@ def choose_samples(source: Any, wanted: int, seed: int, **loading: Any) -> Sampl
         raise InputError("The data set is empty: it gave no samples.")
     target, vocabulary, warnings = survey(source, pairs, seed)
     items = [inputs_of(item) for item, _ in pairs]
-    labels = as_targets([label for _, label in pairs]) if target.kind == "classes" else None
+    labels = None if target.kind == "other" else as_targets([label for _, label in pairs])
     if _is_plain(items[0]):
         samples = load((items, labels), target)
     else:
-        samples = _from_batch(MEMORY, batches.collated(items), labels, wanted, MIN_SAMPLES, seed)
+        batch = batches.collated(items)
+        samples = _from_batch(MEMORY, batch, wanted, MIN_SAMPLES, seed, labels, target)
     return _for_whole(replace(samples, warnings=samples.warnings + warnings), target, vocabulary)
 
 
@@ -179,7 +197,13 @@ def _from_dataset(data: Dataset, wanted: int, seed: int, source: Any = None) -> 
         vocabulary = int((read_npy(user_path(source)) if is_sampled else data.X).max()) + 1
         tasks += _as_given(ids := torch.from_numpy(X).long())
     samples = Samples(data.name, tuple(tasks), y, values, series, data.warnings + warnings, ids=ids)
-    return _for_whole(samples, data.target, vocabulary)
+    if data.raw_targets is not None:
+        targets = target_rows(data.raw_targets[rows], are_classes=False)
+    else:
+        targets = target_rows(
+            (data.values if data.has_numbers else data.y)[rows], not data.has_numbers
+        )
+    return _for_whole(replace(samples, targets=targets), data.target, vocabulary)
 
 
 def _as_given(batch: Batch) -> list[Task]:
@@ -190,7 +214,13 @@ def _as_given(batch: Batch) -> list[Task]:
 
 
 def _from_batch(
-    name: str, batch: Batch, labels: Any, wanted: int, least: int, seed: int
+    name: str,
+    batch: Batch,
+    wanted: int,
+    least: int,
+    seed: int,
+    labels: np.ndarray | None = None,
+    target: Target = Target(),  # noqa: B008
 ) -> Samples:
     total, parts = count(batch), []
     map_samples(lambda tensor: parts.append(tensor.reshape(total, -1).double()), batch)
@@ -200,7 +230,12 @@ def _from_batch(
     rows = np.random.default_rng(seed).permutation(distinct_rows(flat.numpy()))
     warnings = _check_distinct(name, len(rows), total, wanted, least)
     batch = take(batch, rows)
-    codes = np.zeros(total, int) if labels is None else encode_labels(name, labels, total)[0]
+    codes, targets = np.zeros(total, int), None
+    if labels is not None and target.kind == "classes":
+        codes = encode_labels(name, labels, total)[0]
+        targets = target_rows(codes[rows], are_classes=True)
+    elif labels is not None and target.kind != "other":
+        targets = target_rows(labels[rows], are_classes=False)
     first, tasks = leading(batch), _as_given(batch)
     # Series may be grey images, and token ids may be counts.
     values = first.float()
@@ -210,8 +245,8 @@ def _from_batch(
     if plain is not None:
         is_likelier = first.min() < 0 if tasks[0].vocabulary else first.shape[-1] == first.shape[-2]
         tasks.insert(0 if is_likelier else 1, Task.for_shape(plain.shape[1:], DEFAULT_CLASSES))
-    labels = torch.from_numpy(codes[rows])
-    return Samples(name, tuple(dict.fromkeys(tasks)), labels, plain, batch, warnings)
+    y = torch.from_numpy(codes[rows])
+    return Samples(name, tuple(dict.fromkeys(tasks)), y, plain, batch, warnings, targets=targets)
 
 
 def _check_distinct(name: str, distinct: int, total: int, wanted: int, least: int) -> tuple:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-CURVED_SHARES = (0.0, 0.5, 1.0)
-SIGNALS = (0.01, 0.03, 0.1, 0.3, 1.0)
-NOISES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+SIGNALS = (0.3, 1.0)
+NOISES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 class Regression(NamedTuple):
@@ -21,29 +20,27 @@ class Regression(NamedTuple):
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The exponential kernel, for columns of variance 1."""
+    """The exponential kernel, for columns whose variances are 1 on average."""
     squares = (first**2).sum(1)[:, None] + (second**2).sum(1) - 2 * first @ second.T
     return 2 * np.exp(-np.sqrt(squares.clip(0) / first.shape[1]) / 2)
 
 
 def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) -> Regression:
-    """Each mix of kernels, signal, noise and prior counts by its likelihood.
+    """The kernel is half linear and half exponential.
 
-    The prior mean is the first column of ``points``, times one of the ``priors``.
+    The prior mean is the first column of ``points``, times one of the ``priors``. Each mix of
+    signal, noise and prior counts by its likelihood.
     """
-    linear, curved = points @ points.T / points.shape[1], similarity(points, points)
+    linear = points @ points.T / points.shape[1]
+    values, axes = np.linalg.eigh((linear + similarity(points, points)) / 2)
     signal, noise, prior = np.array(list(itertools.product(SIGNALS, NOISES, priors))).T[..., None]
-    likelihoods, fits = [], []
-    for share in CURVED_SHARES:
-        values, axes = np.linalg.eigh((1 - share) * linear + share * curved)
-        variances = signal * values.clip(0) + noise
-        rotated = (targets - prior * points[:, 0]) @ axes
-        duals = (rotated / variances) @ axes.T
-        slopes = signal * (1 - share) * duals @ points / points.shape[1]
-        slopes[:, :1] += prior
-        left_out = targets - duals / ((1 / variances) @ (axes**2).T)
-        likelihoods.append(-(rotated**2 / variances + np.log(variances)).sum(1) / 2)
-        fits.append((slopes, signal * share * duals, left_out))
-    weights = np.exp(np.ravel(likelihoods) - np.max(likelihoods))
-    parts = zip(*fits, strict=True)
-    return Regression(*(np.average(np.concatenate(each), 0, weights) for each in parts))
+    variances = signal * values.clip(0) + noise
+    rotated = (targets - prior * points[:, 0]) @ axes
+    duals = (rotated / variances) @ axes.T
+    bumps = signal / 2 * duals
+    slopes = bumps @ points / points.shape[1]
+    slopes[:, :1] += prior
+    left_out = targets - duals / ((1 / variances) @ (axes**2).T)
+    likelihoods = -(rotated**2 / variances + np.log(variances)).sum(1) / 2
+    weights = np.exp(likelihoods - likelihoods.max())
+    return Regression(*(np.average(fits, 0, weights) for fits in (slopes, bumps, left_out)))

@@ -19,13 +19,17 @@ from nasprobe.measures.regression import regress, similarity
 from nasprobe.methods.method import Method
 from nasprobe.result import Result
 
-FORMAT = 1
-MIN_RESULTS, MAX_RESULTS = 10, 2000
+FORMAT = 2
+MIN_RESULTS, MAX_RESULTS = 5, 2000
 MIN_CALIBRATED = 3  # the fewest for a search's own fit, which reports no figures
 SHARED: dict[Any, str] = {"screen": "geometry"}
 MAX_BYTES = 50_000_000
-PRIOR_SLOPES = 0.3, 0.55, 0.8  # how well the general score may correlate with accuracy
+PRIOR_SLOPES = 0.55, 0.8, 1.0  # how well the general score may correlate with accuracy
+# Most readings are logarithms. One whose spread is far below this can explain little, though
+# among a few networks it may well follow the results by chance.
+TELLING_SPREAD = 0.5
 TRUSTED = 0.1  # the least that a correlation's 95% interval must clear
+LABEL_TERM = "label_term"
 SUMMARY_READINGS = ("isotropy", "capacity", "linearity", "instability", "size", "dimension")
 
 
@@ -44,6 +48,10 @@ class Calibration:
     slopes: np.ndarray = field(repr=False)
     points: np.ndarray = field(repr=False)
     bumps: np.ndarray = field(repr=False)
+    archs: tuple[str, ...] = field(default=(), repr=False)
+    """The names of the networks that were given, also of those that have no score."""
+    accuracies: tuple[float, ...] = field(default=(), repr=False)
+    """Their results. Both are empty in a file of format 1."""
     path: str | None = field(default=None, repr=False)
     """The file that it was read from."""
 
@@ -64,23 +72,36 @@ class Calibration:
         )
         return [] if self.is_trusted else [doubt]
 
+    def is_outdated(self, method: Method) -> bool:
+        return self.settings["method_version"] != method.version
+
     def check_version(self, method: Method) -> None:
         """One that was fitted to another version of the method opens, but can't score."""
-        made = self.settings
-        if made["method_version"] == method.version:
+        if not self.is_outdated(method):
             return
-        words = ["nasprobe", "calibrate", "--truth", "RESULTS.csv", "--method", made["method"]]
-        if not made["reads_layers"] or made.get("space") != "nb201":  # modules are of no space
-            words += ["--space", made.get("space"), "--task", made.get("task")]
-        if made.get("input_shape"):
-            words += ["--input-shape", ",".join(map(str, made["input_shape"]))]
-        words += ["--seed", made.get("seed", 0), "--out", self.path or "calibration.json"]
+        made = self.settings
         ranked = "" if self.spearman is None else f", which it ranked at {self.spearman:.2f},"
         raise InputError(
             f"The calibration was fitted to {self.n} networks{ranked} under version "
             f"{made['method_version']} of {made['method']}, and can't score under version "
-            f"{method.version}. Remake it from the same table of results, and add the "
-            f"--dataset that you gave then: {shlex.join(map(str, words))}"
+            f"{method.version}. {self._remedy()}"
+        )
+
+    def _remedy(self) -> str:
+        made, truth, out = self.settings, "RESULTS.csv", self.path or "calibration.json"
+        if self.archs and not (self.path and made.get("is_named")):
+            return "Give the same networks to Scorer.calibrate, with its `accuracies`."
+        if self.archs:
+            truth, out = out, "refitted.json"
+        words = ["nasprobe", "calibrate", "--truth", truth, "--method", made["method"]]
+        if not made["reads_layers"] or made.get("space") != "nb201":  # modules are of no space
+            words += ["--space", made.get("space"), "--task", made.get("task")]
+        if made.get("input_shape"):
+            words += ["--input-shape", ",".join(map(str, made["input_shape"]))]
+        words += ["--seed", made.get("seed", 0), "--out", out]
+        return (
+            "Remake it from the same results, and add the --dataset that you gave then: "
+            + shlex.join(map(str, words))
         )
 
     def score(self, result: Result) -> float:
@@ -96,7 +117,14 @@ class Calibration:
                 "A calibration of NAS-Bench cells does not apply to modules or to other spaces, "
                 "nor the reverse. Calibrate on networks of the kind that you want to score."
             )
-        points = _scaled(_table(rows, self.names), self.scaling)
+        table = _table(rows, self.names)
+        # `screen` lacks the labels' term. Each of the two methods gets the score that was fitted.
+        terms = _table(rows, [LABEL_TERM])[:, 0]
+        if LABEL_TERM in self.names:
+            table[np.isnan(terms), 0] += self.scaling[0, self.names.index(LABEL_TERM)]
+        else:
+            table[:, 0] -= np.nan_to_num(terms)
+        points = _scaled(table, self.scaling)
         return points @ self.slopes + similarity(points, self.points) @ self.bumps
 
     @cached_property
@@ -113,7 +141,7 @@ class Calibration:
 
 def load_calibration(source: Any, method: Method) -> Calibration:
     """A method and its cheap part share their readings, and so their calibrations."""
-    found = source if isinstance(source, Calibration) else _read(source)
+    found = source if isinstance(source, Calibration) else read_calibration(source)
     name = found.settings.get("method")
     if SHARED.get(name, name) != SHARED.get(method.name, method.name):
         raise InputError(
@@ -144,7 +172,7 @@ def checked_accuracies(accuracies: Any) -> np.ndarray:
     return values
 
 
-def _read(source: Any) -> Calibration:
+def read_calibration(source: Any) -> Calibration:
     if not isinstance(source, str | os.PathLike) or not (path := user_path(source)).is_file():
         raise InputError(f"There is no calibration {source}. Write one with nasprobe calibrate.")
     try:
@@ -175,6 +203,7 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
         "bumps": (count,),
     }
     arrays = {name: np.asarray_chkfinite(saved[name], float) for name in shapes}
+    archs, accuracies = saved.get("archs", []), saved.get("accuracies", [])
     kinds = {"method": str, "method_version": int, "reads_layers": bool}
     is_sound = {
         "n": type(count) is int and count >= MIN_CALIBRATED,
@@ -182,20 +211,24 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
         "names": type(names) is list and names[:1] == ["score"] and {*map(type, names)} == {str},
         "settings": all(type(settings[name]) is kind for name, kind in kinds.items()),
         "networks": {*map(type, settings.get("networks", ()))} <= {str},
+        "archs": type(archs) is list and {*map(type, archs)} <= {str},
+        "accuracies": np.asarray_chkfinite(accuracies, float).shape == (len(archs),),
         **{name: arrays[name].shape == shape for name, shape in shapes.items()},
         "spreads": (arrays["scaling"][1::2] > 0).all(),
     }
     if damaged := [name for name, is_fine in is_sound.items() if not is_fine]:
         raise ValueError(f"its {damaged[0]} can't be right")
     after, before, by_flops = figures
-    return Calibration(count, after, before, by_flops, settings, names, path=path, **arrays)
+    given = {"archs": tuple(archs), "accuracies": tuple(map(float, accuracies)), "path": path}
+    return Calibration(count, after, before, by_flops, settings, names, **arrays, **given)
 
 
 def readings_of(found: Result | Mapping[str, Any]) -> dict[str, float]:
     """The uncalibrated score first, then all else that is known of a result or a summary."""
     if isinstance(found, Result):
         found = {"score": found.score, **found.details, "readings": found.readings}
-    terms = {name: found[name] for name in SUMMARY_READINGS if found.get(name) is not None}
+    names = (*SUMMARY_READINGS, LABEL_TERM)
+    terms = {name: found[name] for name in names if found.get(name) is not None}
     return {
         "score": found.get("general_score", found["score"]),
         **terms,
@@ -221,9 +254,12 @@ def fit_calibration(
     )
     centre, spread = table.mean(0), np.where(table.std(0) > 0, table.std(0), 1)
     tamed = np.arcsinh((table - centre) / spread)
-    scaling = np.stack([centre, spread, tamed.mean(0), np.where(tamed.std(0) > 0, tamed.std(0), 1)])
+    weights = spread / np.hypot(spread, TELLING_SPREAD)
+    weights /= np.sqrt(np.mean(weights**2))
+    tamed_spread = np.where(tamed.std(0) > 0, tamed.std(0), 1) / weights
+    scaling = np.stack([centre, spread, tamed.mean(0), tamed_spread])
     points = _scaled(table, scaling)
-    slopes, bumps, left_out = regress(points, ranks, PRIOR_SLOPES)
+    slopes, bumps, left_out = regress(points, ranks, np.divide(PRIOR_SLOPES, weights[0]).tolist())
     compared = left_out, table[:, 0], [result.flops for result in results]
     after, before, by_flops = (_spearman(each, ranks) for each in compared)
     kept = {**plain(settings or {}), "reads_layers": "log_layers" in rows[0]}
@@ -240,7 +276,7 @@ def _table(rows: Sequence[Mapping[str, float]], names: Sequence[str]) -> np.ndar
 
 
 def _scaled(table: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    """To variance 1, with outliers drawn in, and with unknown values at the middle."""
+    """To a mean variance of 1, with outliers drawn in, and with unknown values at the middle."""
     centre, spread, tamed_centre, tamed_spread = scaling
     points = (np.arcsinh((table - centre) / spread) - tamed_centre) / tamed_spread
     return np.where(np.isfinite(points), points, 0)

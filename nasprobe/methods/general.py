@@ -35,6 +35,10 @@ class Constants(NamedTuple):
     plain_depth: int = 16
     """Past this many stages with no shortcut, networks train worse."""
     instability: float = 2.0
+    separation: float = 12.0
+    """The weight of the labels' term."""
+    floor: float = 0.05
+    """A separation far below it, or as near to 1, is mostly noise."""
 
 
 CONSTANTS = Constants()
@@ -122,14 +126,25 @@ def _mean(weighted: list[tuple[float, float]]) -> float:
     )
 
 
+def label_term(separation: float, constants: Constants = CONSTANTS) -> float:
+    """By the log odds of what is explained, so that hard data and easy data both have a say."""
+    odds = (1 + separation / constants.floor) / (1 - separation / (1 + constants.floor))
+    return constants.separation * np.log(odds)
+
+
 def general_score(readings: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:
     """The score and its terms, then what a calibration starts from, out of `network_readings`."""
     capacity = (1 - constants.units) * readings["log_weights"] + constants.units * readings[
         "log_units"
     ]
     instability = np.log(np.maximum(readings["shortest_route"] / constants.plain_depth, 1))
+    score, labels = capacity + readings["mixing"] - constants.instability * instability, {}
+    if "separation" in readings:
+        labels = {"separation": readings["separation"]}
+        labels["label_term"] = label_term(readings["separation"], constants)
     return {
-        "score": capacity + readings["mixing"] - constants.instability * instability,
+        "score": score + labels.get("label_term", 0),
+        **labels,
         "capacity": capacity,
         "mixing": readings["mixing"],
         "instability": instability,

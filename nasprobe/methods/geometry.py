@@ -13,6 +13,7 @@ from nasprobe.methods.paper import selection_rules
 from nasprobe.methods.probed import ProbedMethod, by_network, feature_measures
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import Probe
+from nasprobe.networks.separating import network_separation
 from nasprobe.protocol import Protocol
 
 BLOCK_WEIGHTS = {
@@ -30,10 +31,13 @@ BLOCK_DRAWS_PER_INIT = 4
 
 
 class Screen(ProbedMethod):
-    """The terms that need no more than one pass of a few samples."""
+    """The terms that need only one pass of a few samples.
+
+    Where it screens for `Geometry`, it also reads the labels, or the shortlist would ignore them.
+    """
 
     name = "screen"
-    version = 3
+    version = 4
     samples = 4
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
@@ -47,11 +51,12 @@ class Screen(ProbedMethod):
 
 
 class Geometry(ProbedMethod):
-    """The screen's terms over more draws, with the features' FisherS and angles."""
+    """The screen's terms over more draws, with the labels' term, and FisherS and the angles."""
 
     name = "geometry"
-    version = 3
+    version = 4
     inits = 3
+    reads_targets = True
     screened_by = Screen()
 
     def paper_measures(self, protocol: Protocol) -> tuple[str, ...]:
@@ -78,6 +83,9 @@ def _readings(probe: Probe, draws: range, repeats: int, limit: int | None) -> di
     if isinstance(probe, ModuleProbe) and not probe.has_blocks:
         survey = probe.check()
         rows = [general.network_readings(survey, *probe.recorded(number)) for number in draws]
+        if labelled := probe.protocol.labelled:
+            for row, number in zip(rows, draws, strict=True):
+                row["separation"] = network_separation(probe, labelled, number)
         table = torch.tensor([list(row.values()) for row in rows], dtype=torch.float64)
         return dict(zip(rows[0], table.T[:, None], strict=True))
     blocks = probe.blocks(range(repeats * draws.start, repeats * draws.stop), limit)._asdict()

@@ -33,6 +33,7 @@ class Method:
         counts_dead_edges: If false, architectures that `Space.simplify` makes equal run once.
         needs_pool: Whether scores exist only within a pool, and come from `pool_scores`.
         reads_geometry: Whether `read_draws` needs only what a space's fast probe gives.
+        reads_targets: Whether the protocol should hold labelled samples for it and its screen.
         may_train: Whether it may take gradients or use train mode, which a key must then cover.
         screened_by: A cheaper method that can shortlist candidates for this one.
     """
@@ -46,6 +47,7 @@ class Method:
     counts_dead_edges: bool = False
     needs_pool: bool = False
     reads_geometry: bool = False
+    reads_targets: bool = False
     may_train: bool = True
     screened_by: Method | None = None
 

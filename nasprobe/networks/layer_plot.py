@@ -18,6 +18,7 @@ PANELS: dict[str, dict[str, str]] = {
     "FisherS dimension": {"fisher_s": ""},
     "angles, degrees": {"f_mean": "mean", "f_std": "spread", "cmean": "to own class"},
 }
+LABEL_PANELS = {"separation of\nthe targets": {"separation": ""}}
 HEALTH_PANELS: dict[str, dict[str, str]] = {
     "size": {"scale": "output", "gradient": "gradient"},
     "share of\ndead units": {"dead": ""},
@@ -30,7 +31,8 @@ def plot_layers(path: Path, table: pd.DataFrame) -> None:
     live = table[table.live & table.channel_volume.notna()].reset_index(drop=True)
     named = np.arange(0, len(live), -(-len(live) // MOST_NAMES) or 1)
     has_weights = "diagnosis" in table
-    panels = PANELS | (HEALTH_PANELS if has_weights else {})
+    panels = LABEL_PANELS if live.separation.notna().any() else {}
+    panels = panels | PANELS | (HEALTH_PANELS if has_weights else {})
 
     def draw(stand_ins: Mapping[str, str]) -> Figure:
         figure = Figure(figsize=(9, 3 + 1.5 * len(panels)), layout="constrained")

@@ -10,11 +10,13 @@ from entanglement.measures.fisher import fisher_dimension
 from nasprobe.inputs.batches import Batch
 from nasprobe.inputs.tasks import Task
 from nasprobe.measures.angles import angles
+from nasprobe.measures.separation import separation
 from nasprobe.networks.diagnosis import diagnose
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.layers import Recorder, layer_readings, reading_task
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import with_twin
+from nasprobe.networks.separating import pooled_layers
 from nasprobe.networks.weights import kaiming_from_bank
 from nasprobe.protocol import BATCH, Protocol
 
@@ -46,6 +48,7 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
     probe.network.redraw(0, kaiming=kaiming_from_bank)
     recorder, pooled = probe.on_smallest([reading_task(survey.task)], record)
     readings = layer_readings(survey.layers, recorder)
+    separations = _separations(probe)
     health: dict[tuple, dict[str, Any]] = defaultdict(dict)
     if probe.keeps_weights:
         health = probe.on_smallest(
@@ -65,10 +68,20 @@ def layer_rows(probe: ModuleProbe) -> list[dict[str, Any]]:
             **{name: readings[name][row] for name in SHOWN},
             **dict.fromkeys(MEASURES, torch.nan),
             **_measures(pooled[layer.key], protocol),
+            "separation": separations.get(layer.key, torch.nan),
             **health[layer.key],
         }
         for row, layer in enumerate(survey.layers)
     ]
+
+
+def _separations(probe: ModuleProbe) -> dict[tuple, float]:
+    labelled, survey = probe.protocol.labelled or probe.protocol.data, probe.survey
+    if labelled.targets is None:
+        return {}
+    keys = {layer.key for layer in survey.layers if layer.is_fed and layer.positions >= 1}
+    pooled, targets = pooled_layers(probe, labelled, keys, [reading_task(survey.task)])
+    return {key: separation([inputs], targets) for key, (inputs, _) in pooled.items()}
 
 
 def _measures(uses: list[Tensor], protocol: Protocol) -> dict[str, float]:

@@ -90,9 +90,18 @@ def reading_task(task: Task) -> Task:
     return shrunk(task, READING_SIDE)
 
 
-def reading_batch(protocol: Protocol, task: Task, number: int) -> Batch:
-    """A sample, its poked twin, more samples, and a faintly noisy twin."""
-    return poked(with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number))
+def record_poked(network: Network, protocol: Protocol, task: Task, number: int) -> Recording:
+    """On a sample, its poked twin, more samples, and a faintly noisy twin.
+
+    The poke goes to an odd position, since only there do windows of 3 at a stride of 2 overlap. A
+    network that skips that position is poked again.
+    """
+    samples = with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number)
+    for is_aligned in (False, True):
+        recording = record(network, poked(samples, is_aligned), is_poked=True, is_logged=not number)
+        if any(next((node.changed for node in recording.nodes[::-1] if node.changed), [True])):
+            break
+    return recording
 
 
 def layer_readings(layers: Sequence[Layer], recorder: Recorder) -> Columns:

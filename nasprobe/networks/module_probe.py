@@ -16,7 +16,7 @@ from nasprobe.networks.blocks import Taps, named_modules, read_blocks
 from nasprobe.networks.digest import Calls, Log
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.guessing import likely_tasks
-from nasprobe.networks.layers import Recording, reading_batch, reading_task, record
+from nasprobe.networks.layers import Recording, reading_task, record_poked
 from nasprobe.networks.network import Network, call
 from nasprobe.networks.probe import CELL_IMAGES, BlockMeasures, Probe, with_twin
 from nasprobe.networks.survey import UNSUITED, Survey, survey
@@ -156,8 +156,7 @@ class ModuleProbe(Probe):
             return survey.recording, survey.recording
 
         def read(task: Task) -> tuple[Recording, Recording]:
-            batch = reading_batch(self.protocol, task, number)
-            small = record(self.network, batch, is_poked=True, is_logged=not number)
+            small = record_poked(self.network, self.protocol, task, number)
             return (small if task == survey.task else survey.recording), small
 
         self.network.redraw(number, kaiming=kaiming_from_bank)

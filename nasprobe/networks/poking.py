@@ -16,7 +16,7 @@ LEAK = 0.02
 UNMOVED = 1e-9  # a squared difference below this share of the mean square is rounding
 
 
-def poked(batch: Batch) -> Batch:
+def poked(batch: Batch, is_aligned: bool) -> Batch:
     """With a copy of the first sample after it, changed in the middle of each input.
 
     The last sample must be a twin of the first, whose changed token the copy then takes.
@@ -26,7 +26,10 @@ def poked(batch: Batch) -> Batch:
         if not values.is_floating_point():
             values[1] = values[-1]
             return values
-        middle: list[Any] = [side // 2 // ALIGNMENT * ALIGNMENT for side in values.shape[1:]]
+        middle: list[Any] = [
+            side // 2 // ALIGNMENT * ALIGNMENT if is_aligned else (side // 2 - 1) | 1
+            for side in values.shape[1:]
+        ]
         if values.ndim > 3:  # the axis of a series' channels is not known
             middle[-1 if values.shape[-1] < values.shape[1] / 2 else 0] = slice(None)
         values[1, *middle] += POKE * (values.std() or 1)

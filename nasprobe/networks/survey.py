@@ -13,7 +13,7 @@ from entanglement.common.errors import InputError
 from nasprobe.inputs.batches import take
 from nasprobe.inputs.tasks import Task
 from nasprobe.networks.graph import FED, Layer
-from nasprobe.networks.layers import Recording, reading_batch, reading_task, record
+from nasprobe.networks.layers import Recording, reading_task, record, record_poked
 from nasprobe.networks.network import Network
 from nasprobe.networks.parameters import is_matrix
 from nasprobe.networks.trace import Trace
@@ -80,7 +80,7 @@ def _recorded(network: Network, protocol: Protocol, task: Task) -> Recording:
         # Its layers will be read on smaller inputs, so one of these large ones is enough.
         with contextlib.suppress(*UNSUITED):  # a norm over pooled features needs several
             return record(network, take(protocol.inputs(task), slice(1)), is_logged=True)
-    return record(network, reading_batch(protocol, task, 0), is_poked=True, is_logged=True)
+    return record_poked(network, protocol, task, 0)
 
 
 def _summary(network: Network, task: Task, recording: Recording, is_whole: bool) -> Survey:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from entanglement.measures.ridge import left_out_errors
 from entanglement.measures.separation.products import Gram, Products
 from entanglement.measures.separation.svc import fit_svc
 
@@ -39,9 +40,8 @@ def choose_c(gram: np.ndarray, signs: np.ndarray) -> float:
     This is the choice of ``RidgeCV``, which would need the coordinates.
     """
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
-    inverses = 1 / (values[:, None] + 1 / (2 * np.array(C_GRID)))
-    residuals = vectors @ (inverses * (signs @ vectors)[:, None]) / (vectors**2 @ inverses)
-    return C_GRID[np.square(residuals).sum(axis=0).argmin()]
+    errors = left_out_errors(values, vectors, signs[:, None], 1 / (2 * np.array(C_GRID)))
+    return C_GRID[np.argmin(errors)]
 
 
 def kernel_scores(squares: np.ndarray, signs: np.ndarray, parts: np.ndarray) -> np.ndarray:

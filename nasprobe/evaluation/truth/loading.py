@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from entanglement.common.errors import InputError
@@ -14,10 +16,11 @@ from nasprobe.evaluation.truth.official import read_official
 from nasprobe.evaluation.truth.record import Truth
 from nasprobe.evaluation.truth.tables import read_table
 from nasprobe.evaluation.truth.validation import read_validation
+from nasprobe.methods.calibration import read_calibration
 
 FORMS = (
-    "a table (.csv, .tsv, .xlsx or .parquet), NAS-Bench-201's .pth, or the NATS-Bench archive "
-    "(a folder or .tar)"
+    "a table (.csv, .tsv, .xlsx or .parquet), a calibration (.json), NAS-Bench-201's .pth, or the "
+    "NATS-Bench archive (a folder or .tar)"
 )
 Source: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, float] | None
 
@@ -52,10 +55,24 @@ def load_truth(
         raise InputError(f"{path} does not exist. Give --truth {FORMS}.")
     if found.suffix.lower() in (".csv", ".tsv", *BINARY_TABLES):
         return read_table(found, task, metric)
+    if found.suffix.lower() == ".json":
+        _refuse_metric(metric)
+        return _read_calibration(found)
     if found.is_dir() or found.suffix.lower() in (".pth", ".tar"):
         _refuse_metric(metric)
         return read_official(found, task)
     raise InputError(f"Can't read {path} as accuracies. Give --truth {FORMS}.")
+
+
+def _read_calibration(path: Path) -> Truth:
+    fitted = read_calibration(path)
+    if not fitted.settings.get("is_named"):
+        raise InputError(
+            f"{path} has no names that its networks can be built from. Give --truth a table of "
+            "their results."
+        )
+    values = np.array(fitted.accuracies)
+    return Truth(fitted.archs, values, "the calibration's results", str(path), is_accuracy=False)
 
 
 def _refuse_metric(metric: str | None) -> None:

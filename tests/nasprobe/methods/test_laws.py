@@ -136,6 +136,13 @@ def test_the_score_of_a_small_network_equals_its_closed_form():
     assert scorer("series")(convolution) == pytest.approx(capacity + math.log(0.05 + 0.95 * spread))
 
 
+@pytest.mark.parametrize(("kernel", "least", "most"), [(1, 0.05, 0.05), (3, 0.5, 1)])
+def test_strided_layers_mix_by_their_kernel(kernel, least, most):
+    first, second = (nn.Conv2d(channels, 8, kernel, 2, kernel // 2) for channels in (3, 8))
+    result = Scorer(method="screen").measure(nn.Sequential(first, nn.ReLU(), second, nn.ReLU()))
+    assert least - 1e-9 <= math.exp(result.details["mixing"]) <= most + 1e-9
+
+
 def test_pooling_before_or_after_the_activation_and_masks_are_spellings_too():
     def network(*middle, groups=1):
         second = nn.Conv2d(16, 16, 3, padding=1, groups=groups)

@@ -1,0 +1,171 @@
+"""What the labels add to the score: on two mixed pools, and on the families trained on CIFAR-10.
+
+Usage: python benchmarks/labels.py [PART ...]
+The parts are pools, measures, short and families; by default, all. Scores are kept in build/labels.
+"""
+
+import functools
+import itertools
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pool
+from families import FAMILIES
+from ranking import available, lost_by_best_three, spearman
+from reference import print_table
+from score_terms import with_mean
+
+from nasprobe import Scorer
+from nasprobe.methods.calibration import fit_calibration
+from nasprobe.methods.general import CONSTANTS, label_term
+from nasprobe.methods.geometry import Geometry
+
+RUNS = Path(__file__).parents[1] / "build" / "labels"
+GRID = [
+    CONSTANTS._replace(separation=weight, floor=floor)
+    for weight, floor in itertools.product((0, 2, 4, 6, 8, 12, 16, 24), (0.02, 0.05, 0.1, 0.2))
+]
+LAYER_MEASURES = ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
+MEASURE_WEIGHTS = (-4, -2, -1, -0.5, 0, 0.5, 1, 2, 4)
+CIFAR_ROWS = {
+    "nb201": 100,
+    "nb101": 40,
+    "darts_surrogate": 60,
+    "macro": 100,
+    "graph2nn_mlp": 100,
+    "zoo_cifar10": 25,
+}
+SHORT_RESULTS, SPLITS = 10, 20
+
+
+def kept(name: str, compute) -> pd.DataFrame:
+    path = RUNS / f"{name}.{Geometry.version}.pickle"
+    if not path.exists():
+        RUNS.mkdir(parents=True, exist_ok=True)
+        with warnings.catch_warnings(action="ignore"):
+            compute().to_pickle(path)
+    return pd.read_pickle(path)
+
+
+def scored(dataset, models) -> pd.DataFrame:
+    scorer, start = Scorer(dataset=dataset), time.perf_counter()
+    results = scorer.measure_many(models)
+    table = pd.DataFrame([result.to_dict() | {"result": result} for result in results])
+    print(f"{time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return table.drop(columns="arch").fillna({"separation": 0, "label_term": 0})
+
+
+def rescored(table: pd.DataFrame, constants=CONSTANTS) -> pd.Series:
+    """With a weight of 0 it is the structure alone, which is `screen` over three draws."""
+    return table.score - table.label_term + label_term(table.separation, constants)
+
+
+def built(trained: pd.DataFrame):
+    samples, _ = pool.sets.load(trained.data.iloc[0])
+    shape = samples.X.shape[1:]
+    return tuple(samples), [pool.networks.build(a, shape, samples.outputs) for a in trained.arch]
+
+
+def pool_tables(name: str) -> dict[str, pd.DataFrame]:
+    tables = {}
+    for data, rows in pool.trained().query("pool == @name").groupby("data", sort=False):
+        rows = rows.sort_values("arch", ignore_index=True)
+        tables[data] = rows.join(kept(data, lambda rows=rows: scored(*built(rows))))
+    return tables
+
+
+def best(options, ranking, tables):
+    """The option under which ``ranking(table, option)`` ranks the tables best."""
+    return max(options, key=lambda o: sum(spearman(ranking(t, o), t.accuracy) for t in tables))
+
+
+def others(tables: dict[str, pd.DataFrame], name: str) -> list[pd.DataFrame]:
+    return [table for other, table in tables.items() if other != name]
+
+
+def pools() -> None:
+    first = pool_tables("first")
+    chosen = best(GRID, rescored, first.values())
+    print(f"Chosen on all of the first pool: {chosen.separation} and {chosen.floor}.\n")
+    for name in pool.POOLS:
+        rows = []
+        for data, table in pool_tables(name).items():
+            left_out = best(GRID, rescored, others(first, data)) if data in first else CONSTANTS
+            screen, scores = rescored(table, GRID[0]), rescored(table, left_out)
+            rankings = table.flops, screen, table.separation, rescored(table), scores
+            figures = [f"{spearman(ranking, table.accuracy):.2f}" for ranking in rankings]
+            lost = [lost_by_best_three(table.assign(score=s)) for s in (screen, scores)]
+            rows.append([data, len(table), *figures, *(f"{points:.1f}" for points in lost)])
+        header = ["multiply-adds", "`screen`", "separation", "`geometry`", "left out"]
+        header += ["`screen` loses", "`geometry` loses"]
+        print_table([f"{name} pool", "networks", *header], with_mean(rows))
+
+
+def layer_means(trained: pd.DataFrame) -> pd.DataFrame:
+    dataset, models = built(trained)
+    scorer = Scorer(dataset=dataset, samples=128)
+    return pd.DataFrame([scorer.layers(model)[list(LAYER_MEASURES)].mean() for model in models])
+
+
+def measures() -> None:
+    """Each of the paper's measures, as the log of its mean over the layers, beside the score."""
+    tables = {
+        data: table.assign(**np.log(kept(f"{data}.layers", functools.partial(layer_means, table))))
+        for data, table in pool_tables("first").items()
+    }
+    rows = []
+    for name in LAYER_MEASURES:
+
+        def added(table: pd.DataFrame, weight: float, name: str = name, base: float = 1):
+            values = table[name].fillna(table[name].mean()).fillna(0)
+            return base * rescored(table) + weight * values / (values.std() or 1)
+
+        figures = []
+        for ranking in functools.partial(added, base=0), added:
+            weights = {
+                data: best(MEASURE_WEIGHTS, ranking, others(tables, data)) for data in tables
+            }
+            left_out = [spearman(ranking(t, weights[d]), t.accuracy) for d, t in tables.items()]
+            figures.append(f"{np.mean(left_out):.3f}")
+        rows.append([f"`{name}`", *figures])
+    print_table(["mean over layers of", "alone", "added to `geometry`"], rows)
+
+
+def short() -> None:
+    """A calibration on ten trainings, judged by the full trainings of the other networks."""
+    rows = []
+    for name in pool.POOLS:
+        figures, rng = [], np.random.default_rng(0)
+        for table, _ in itertools.product(pool_tables(name).values(), range(SPLITS)):
+            shuffled = table.iloc[rng.permutation(len(table))]
+            known, rest = shuffled[:SHORT_RESULTS], shuffled[SHORT_RESULTS:]
+            fits = (
+                fit_calibration(list(known.result), known[n].values) for n in ("short", "accuracy")
+            )
+            rankings = rest.score, *(fit.scores(list(rest.result)) for fit in fits), rest.short
+            figures.append([spearman(ranking, rest.accuracy) for ranking in rankings])
+        rows.append([name, *(f"{mean:.2f}" for mean in np.mean(figures, 0))])
+    header = ["uncalibrated", "from 10 short", "from 10 full", "a short training of each"]
+    print_table(["pool", *header], rows)
+
+
+def families() -> None:
+    rows = []
+    for name in available(list(CIFAR_ROWS)):
+        sample = FAMILIES[name].sample()[: CIFAR_ROWS[name]]
+        models = map(FAMILIES[name].build, sample.arch)
+        table = kept(f"family {name}", functools.partial(scored, "cifar10", models))
+        rankings = table.flops, rescored(table, GRID[0]), rescored(table)
+        rows.append([name, len(table), *(f"{spearman(r, sample.accuracy):.3f}" for r in rankings)])
+    print_table(["family", "networks", "multiply-adds", "`screen`", "`geometry`"], with_mean(rows))
+
+
+PARTS = {part.__name__: part for part in (pools, measures, short, families)}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

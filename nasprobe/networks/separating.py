@@ -1,0 +1,106 @@
+"""How well an untrained network's features separate the targets. docs/method.md has the reasons."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+from nasprobe.inputs.batches import Batch, copied_to, take
+from nasprobe.inputs.samples import MOST_LABELLED, Samples
+from nasprobe.inputs.tasks import Task, shrunk
+from nasprobe.measures.separation import separation
+from nasprobe.networks.graph import Layer, Node
+from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe.networks.trace import Finished
+from nasprobe.networks.weights import kaiming_from_bank
+
+MOST_STAGES = 8
+MOST_CHANNELS = 1024  # of one layer
+SIDES = (16, 32, 64)
+BATCH_VALUES, MOST_BATCHES = 2**20, 5
+
+
+def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> float:
+    """In draw ``number``: the best over the first 1, 2, 4, ... of the stages' inputs and outputs.
+
+    Deep untrained layers scramble their input, and training undoes that, so they must not count
+    against what the layers before them show.
+    """
+    stages = stage_numbers(probe.survey.recording.nodes)
+    read = {key: stage for key, stage in stages.items() if stage < MOST_STAGES}
+    probe.network.redraw(number, kaiming=kaiming_from_bank)
+    pooled, targets = pooled_layers(probe, labelled, read, _smaller(probe.survey.task))
+    places: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
+    for key, (inputs, outputs) in pooled.items():
+        places[read[key], 0].append(inputs)
+        if read[key] < max(stages.values()):  # the last stage's are a random guess at the targets
+            places[read[key], 1].append(outputs)
+    groups = [torch.cat(places[place], 1) for place in sorted(places)]
+    ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
+    return max((separation(groups[:end], targets) for end in ends), default=0.0)
+
+
+def stage_numbers(nodes: Sequence[Node]) -> dict[tuple, int]:
+    """From 0, for the key of each layer that all samples pass. A nonlinearity starts a stage."""
+    bends: dict[Node, int] = {}  # on the longest route to a node
+    before: dict[tuple, int] = {}
+    for node in nodes:
+        arriving = (bends[read.node] + (read in node.bent) for read in node.reads)
+        bends[node] = max(arriving, default=0)
+        if node.layer and node.reads and node.layer.positions >= 1:
+            before.setdefault(node.layer.key, bends[node])
+    numbers = {count: number for number, count in enumerate(sorted(set(before.values())))}
+    return {key: numbers[count] for key, count in before.items()}
+
+
+def pooled_layers(
+    probe: ModuleProbe, labelled: Samples, keys: Collection[tuple], smaller: Sequence[Task]
+) -> tuple[dict[tuple, list[Tensor]], Tensor]:
+    """Each layer's input and output as means over positions, and the same samples' targets."""
+    assert labelled.targets is not None
+    protocol = probe.protocol
+    # An odd number, or an axis of 256 tokens could be taken for that of the samples.
+    rows = torch.arange((min(len(labelled.targets), MOST_LABELLED) - 1) | 1)
+
+    def passes(task: Task) -> list[dict[tuple, list[Tensor]]]:
+        inputs = protocol.memo(("labelled", task), lambda: labelled.fitted(task))
+        parts = min(1 + len(rows) * math.prod(task.input_shape) // BATCH_VALUES, MOST_BATCHES)
+        batches = (take(inputs, part) for part in rows.tensor_split(parts))
+        return [_pooled(probe, copied_to(protocol.device, batch), keys) for batch in batches]
+
+    parts = probe.on_smallest(smaller, passes)
+    pooled = {
+        key: [torch.cat(side) for side in zip(*(part[key] for part in parts), strict=True)]
+        for key in keys
+        if all(key in part for part in parts)
+    }
+    return pooled, labelled.targets[rows].to(protocol.device)
+
+
+def _pooled(probe: ModuleProbe, batch: Batch, keys: Collection[tuple]) -> dict[tuple, list[Tensor]]:
+    """The steps of a recurrent layer are its positions. No later layer is run."""
+    uses: dict[tuple, list[list[Tensor]]] = defaultdict(list)
+
+    def observe(layer: Layer, *sides: Tensor) -> None:
+        if layer.key in keys:
+            some = (side[..., :: -(-side.shape[-1] // MOST_CHANNELS)] for side in sides)
+            uses[layer.key].append([side.mean((1, 2)) for side in some])
+        elif len(uses) == len(keys) and layer.positions >= 1:
+            raise Finished
+
+    probe.network.traced(batch, observe)
+    return {
+        key: [torch.stack(side).mean(0) for side in zip(*means, strict=True)]
+        for key, means in uses.items()
+    }
+
+
+def _smaller(task: Task) -> list[Task]:
+    """Images get a quarter of their side, but from 16 to 32 pixels, and keep their proportions."""
+    if task.form != "images":
+        return [shrunk(task, SIDES[-1])]
+    side = math.sqrt(math.prod(task.input_shape[1:]))
+    stretch = max(task.input_shape[1:]) / side
+    return [shrunk(task, round(n * stretch)) for n in SIDES if n >= min(side // 4, SIDES[1])]
