@@ -1,14 +1,12 @@
-"""Does each step of `nasprobe pick` earn its place?
+"""Does the score earn its place in `nasprobe pick`?
 
-    python benchmarks/pick.py --minutes 5 --seeds 3
+    python benchmarks/pick.py --minutes 1 --seeds 3
 
-Runs pick on each data set as it is, and with one step taken out, in the same time:
+Runs pick on each data set as it is, and with other finalists, in the same time:
 
     pick       as shipped
-    random     random candidates from the same range; the time for scoring goes to training
-    no-score   candidates ordered by step 1's handicaps and by calibration, without the score
-    no-range   scored candidates within the user's limits alone, with no handicap from step 1
-    largest    all the time goes to the largest network drawn that fits, or one on each core
+    random     random finalists from the same range; the time for scoring goes to training
+    structure  the same guided search under `screen`, which does not read the labels
 
 Each finished run is appended to --results, and is not run again. With --cpu-clock the run takes
 one core and is timed by that core's work, so that a busy machine does not change the result.
@@ -17,22 +15,21 @@ one core and is timed by that core's work, so that a busy machine does not chang
 import argparse
 import contextlib
 import json
-import math
-import random
 import time
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 
 from entanglement.data import load_dataset, resolve_data_dir
 from nasprobe import pick
-from nasprobe.picking import candidates, clock, run
-from nasprobe.picking.candidates import Candidate
-from nasprobe.picking.planning import Capacity, Plan
+from nasprobe.picking import clock, run
+from nasprobe.searching.guide import Guide
 
-VARIANTS = ("pick", "random", "no-score", "no-range", "largest")
+VARIANTS = ("pick", "random", "structure")
+LARGEST_OF = 4
 
 
 def cells(folder):
@@ -50,6 +47,11 @@ def mobilenets(folder):
     return choices, pd.qcut(table.accuracy, 5, labels=False)
 
 
+def spoken(folder):
+    arrays = np.load(folder / "spoken_digits.npz")
+    return arrays["X"], arrays["y"]
+
+
 def sst2(folder):
     model = "sentence-transformers/all-MiniLM-L6-v2"
     return load_dataset(folder / "tables/sst2.tsv", label=0, embed=model)
@@ -59,6 +61,7 @@ def sst2(folder):
 SETS = {
     "fashion-mnist": (lambda folder: "fashion-mnist", "1M"),
     "cifar10": (lambda folder: "cifar10", "2M"),
+    "spoken": (spoken, None),
     "cells": (cells, None),
     "mobilenets": (mobilenets, None),
     "sst2": (sst2, None),
@@ -70,45 +73,30 @@ SETS = {
 }
 
 
-def changes(variant, seed, jobs):
-    unscored = [
-        mock.patch.object(run, "scorer_for", partial(run.scorer_for, method="flops")),
-        mock.patch.object(candidates.Pool, "add_neighbours"),
-    ]
-    no_range = [
-        mock.patch.object(
-            run, "plan_for", return_value=Plan(Capacity(10**15, 10**15), 1, math.inf)
-        ),
-        mock.patch.object(candidates, "WIDTH", math.inf),
-    ]
+class RandomGuide(Guide):
+    """Most draws are far below the top of the range, so it proposes the largest of a few."""
 
-    def without_score(space, result, promise):
-        return Candidate(space, result, promise - result.score)
+    def ask(self, adapt=str, has_time=None):
+        meter, drawn = self.candidates.meter, self.candidates.sample(LARGEST_OF)
+        arch = max(drawn, key=lambda arch: meter.cost(arch, "flops"), default=None)
+        self._screen([arch] if arch else [])
+        return arch
 
-    def shuffled(pool, *_):
-        return random.Random(seed).sample(pool.candidates, len(pool.candidates))
 
-    def largest(pool, *_):
-        del pool.candidates[jobs:]
-        return pool.candidates
-
+def change(variant):
     return {
-        "pick": [],
-        "random": [*unscored, mock.patch.object(candidates.Pool, "ordered", shuffled)],
-        "no-score": [mock.patch.object(candidates, "Candidate", without_score)],
-        "no-range": no_range,
-        "largest": [*unscored, *no_range, mock.patch.object(candidates.Pool, "ordered", largest)],
+        "pick": contextlib.nullcontext(),
+        "random": mock.patch.object(run, "Guide", RandomGuide),
+        "structure": mock.patch.object(run, "scorer_for", partial(run.scorer_for, method="screen")),
     }[variant]
 
 
 def one_run(data, max_flops, variant, seed, minutes, jobs):
-    with contextlib.ExitStack() as stack:
-        for change in changes(variant, seed, jobs):
-            stack.enter_context(change)
+    with change(variant):
         start = clock.now()
         choice = pick(data, max_flops=max_flops, minutes=minutes, seed=seed, jobs=jobs)
     found = choice.to_dict()
-    kept = "test_accuracy", "space", "arch", "flops", "baselines", "score_spearman", "finalists"
+    kept = "test_accuracy", "space", "arch", "flops", "baselines", "n_scored", "finalists"
     return {"seconds": clock.now() - start} | {name: found[name] for name in kept}
 
 
@@ -130,7 +118,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--data", nargs="+", choices=SETS, default=list(SETS)[:4])
+    parser.add_argument("--data", nargs="+", choices=SETS, default=list(SETS)[:5])
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--cpu-clock", action="store_true")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nasprobe.searching.ranking import Ranking
 
 SHOWN_MEASURES = ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
+FORMATS = {"accuracy": "#.5g", "gain": "+#.3g"}
 UNSHOWN = ("params", "flops", "error", "training")  # of a ranking's own columns
 RULES = {
     "rule_low_risk": "low risk (FisherS <= 2)",
@@ -46,6 +47,8 @@ def deliver(
             *warnings_about(scorer, ranking.results),
         ],
     }
+    if ranking.baseline:
+        payload["baseline"] = ranking.row(ranking.baseline)
     if out:
         rows, screened = ranking.rows(), ranking.screened_rows()
         write_result(out, payload | {"results": rows, "screened_only": screened}, rows + screened)
@@ -57,24 +60,25 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
     measures = [name for name in SHOWN_MEASURES if name in method.paper_measures(protocol)]
     has_index = shown[0].index is not None
     is_named = "input_shape" not in shown[0].details
-    columns = ranking.columns.get(shown[0].arch, {})
+    best, baseline = shown[0], ranking.baseline
+    if baseline and baseline.arch not in {result.arch for result in shown}:
+        shown = [*shown, baseline]
+    columns = ranking.more(best)
     is_trained = "accuracy" in columns
     has_error = shown[0].score_se is not None and not is_trained
-    ties = [_is_tied(shown[0], result) for result in shown]
+    ties = [_is_tied(best, result) for result in shown]
     ties[0] = any(ties[1:])
     more = [name for name in columns if name not in UNSHOWN]
     rows = [
         [
             *([result.index] if has_index else []),
-            space.short_name(result.arch) if is_named else result.arch,
+            (space.short_name(result.arch) if is_named else result.arch)
+            + " *" * bool(baseline and baseline.arch == result.arch),
             _score(result),
             *([number(result.score_se) + (" =" if is_tied else "  ")] if has_error else []),
             _millions(result.params, 3),
             _millions(result.flops, 1),
-            *(
-                number(ranking.columns[result.arch][name], "#.5g" if name == "accuracy" else "#.4g")
-                for name in more
-            ),
+            *(number(ranking.more(result)[name], FORMATS.get(name, "#.4g")) for name in more),
             *(number(getattr(result, m), ".2f" if m == "fisher_s" else ".1f") for m in measures),
         ]
         for result, is_tied in zip(shown, ties, strict=True)
@@ -93,7 +97,7 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
     guide = f"Higher is better: {name} scores, on {protocol.data.name}, without training."
     if is_trained:
         guide += (
-            f" accuracy is from your function, which ran on {len(ranking.results):,} networks. "
+            f" accuracy is from your function, which ran on {len(ranking.columns):,} networks. "
             "The most accurate is first, and a dash marks a training that failed."
         )
     elif ranking.screened:
@@ -101,6 +105,10 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
             f" {len(ranking.screened):,} architectures were screened, and the best "
             f"{len(ranking.results) + ranking.n_omitted:,} given the full score."
         )
+    if baseline:
+        guide += f" * marks your baseline, and gain is in {'accuracy' if is_trained else 'score'}."
+    if "separation" in best.details:
+        guide += " The score reads your labels too."
     if ranking.front:
         guide += f" No other has both a higher score and fewer {COSTS[ranking.front].unit}."
     if "latency_ms" in more:

@@ -30,6 +30,7 @@ from nasprobe.cli.ranking_output import deliver
     "--evaluate",
     help="Your function from an architecture to its accuracy: package.module:function.",
 )
+@click.option("--baseline", help="An architecture to start from, and to set the finds beside.")
 @selection_options
 @method_option
 @scorer_options()
@@ -41,6 +42,7 @@ def search(
     algorithm: str | None,
     budget: int | None,
     evaluate: str | None,
+    baseline: str | None,
     top: int | None,
     shortlist: int | None,
     out: Path | None,
@@ -58,16 +60,15 @@ def search(
     train = import_function(evaluate) if evaluate else None
     scorer = make_scorer(options)
     meter = Meter(scorer, selection.limits, selection.front)
-    ranking = run_search(meter, algorithm, budget, shortlist, top, train)
+    ranking = run_search(meter, algorithm, budget, shortlist, top, train, baseline)
     ranking.draw(selection.plot)
-    tried = len(ranking.results) + ranking.n_omitted
+    tried = len(ranking.columns) if train else len(ranking.results) + ranking.n_omitted
     if ranking.screened and not train:
         tried = len(ranking.screened)
     warnings = [f"Only {tried:,} distinct networks were found to try."] if tried < budget else []
     if shortlist and (train or ranking.front or not ranking.screened):
         warnings.append("--shortlist was not used: it is for a search of the best geometry scores.")
     chosen = {"algorithm": algorithm, "budget": budget, "top": top, "shortlist": shortlist}
-    settings = settings_of(
-        scorer, options, **chosen, evaluate=evaluate, **selection.settings(ranking)
-    )
+    chosen |= {"evaluate": evaluate, "baseline": baseline}
+    settings = settings_of(scorer, options, **chosen, **selection.settings(ranking))
     deliver(scorer, ranking, settings, top, out, as_json, warnings)

@@ -219,8 +219,8 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
     if damaged := [name for name, is_fine in is_sound.items() if not is_fine]:
         raise ValueError(f"its {damaged[0]} can't be right")
     after, before, by_flops = figures
-    given = {"archs": tuple(archs), "accuracies": tuple(map(float, accuracies)), "path": path}
-    return Calibration(count, after, before, by_flops, settings, names, **arrays, **given)
+    given: dict[str, Any] = {"archs": tuple(archs), "accuracies": tuple(map(float, accuracies))}
+    return Calibration(count, after, before, by_flops, settings, names, path=path, **arrays | given)
 
 
 def readings_of(found: Result | Mapping[str, Any]) -> dict[str, float]:

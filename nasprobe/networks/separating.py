@@ -1,11 +1,13 @@
 """How well an untrained network's features separate the targets. docs/method.md has the reasons."""
 
+import functools
 import math
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nasprobe.inputs.batches import Batch, copied_to, take
 from nasprobe.inputs.samples import MOST_LABELLED, Samples
@@ -14,7 +16,7 @@ from nasprobe.measures.separation import separation
 from nasprobe.networks.graph import Layer, Node
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.trace import Finished
-from nasprobe.networks.weights import kaiming_from_bank
+from nasprobe.networks.weights import Block, kaiming_by_stage
 
 MOST_STAGES = 8
 MOST_CHANNELS = 1024  # of one layer
@@ -28,31 +30,57 @@ def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> fl
     Deep untrained layers scramble their input, and training undoes that, so they must not count
     against what the layers before them show.
     """
-    stages = stage_numbers(probe.survey.recording.nodes)
-    read = {key: stage for key, stage in stages.items() if stage < MOST_STAGES}
-    probe.network.redraw(number, kaiming=kaiming_from_bank)
+    recording = probe.survey.recording
+    blocks = stage_blocks(recording.nodes)
+    by_name: dict[str, Block] = {}
+    for layer, block in blocks.items():
+        by_name.setdefault(next(recording.trace.named(layer.sources))[0], block)
+    probe.network.redraw(number, kaiming=functools.partial(kaiming_by_stage, by_name))
+    read = {layer.key: block for layer, block in blocks.items() if 0 <= block.stage < MOST_STAGES}
     pooled, targets = pooled_layers(probe, labelled, read, _smaller(probe.survey.task))
-    places: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
-    for key, (inputs, outputs) in pooled.items():
-        places[read[key], 0].append(inputs)
-        if read[key] < max(stages.values()):  # the last stage's are a random guess at the targets
-            places[read[key], 1].append(outputs)
-    groups = [torch.cat(places[place], 1) for place in sorted(places)]
+    last = max((block.stage for block in blocks.values()), default=0)
+    groups = []
+    for stage in range(MOST_STAGES):
+        if layers := [(read[key], *pooled[key]) for key in pooled if read[key].stage == stage]:
+            groups.append(torch.cat([inputs for block, inputs, _ in layers if not block.row], 1))
+            if stage < last:  # the last stage's outputs are a random guess at the targets
+                groups.append(_joined([(block.row, outputs) for block, _, outputs in layers]))
     ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
     return max((separation(groups[:end], targets) for end in ends), default=0.0)
 
 
-def stage_numbers(nodes: Sequence[Node]) -> dict[tuple, int]:
-    """From 0, for the key of each layer that all samples pass. A nonlinearity starts a stage."""
+def stage_blocks(nodes: Sequence[Node]) -> dict[Layer, Block]:
+    """For each layer that all samples pass. A nonlinearity starts a stage, and embeddings are -1.
+
+    Layers that read the same values lie below each other, and others side by side.
+    """
     bends: dict[Node, int] = {}  # on the longest route to a node
-    before: dict[tuple, int] = {}
+    first_uses: dict[Layer, Node] = {}
     for node in nodes:
         arriving = (bends[read.node] + (read in node.bent) for read in node.reads)
         bends[node] = max(arriving, default=0)
-        if node.layer and node.reads and node.layer.positions >= 1:
-            before.setdefault(node.layer.key, bends[node])
-    numbers = {count: number for number, count in enumerate(sorted(set(before.values())))}
-    return {key: numbers[count] for key, count in before.items()}
+        if node.layer and node.layer.positions >= 1:
+            first_uses.setdefault(node.layer, node)
+    depths = sorted({bends[use] for use in first_uses.values() if use.reads})
+    blocks, columns = {}, Counter[int]()
+    free: dict[Hashable, Block] = {}
+    for layer, use in first_uses.items():
+        stage, source = (
+            (depths.index(bends[use]), use.reads[0].identity) if use.reads else (-1, use)
+        )
+        if source not in free:
+            free[source] = Block(stage, 0, columns[stage])
+            columns[stage] += layer.fan_in if use.reads else layer.channels
+        blocks[layer] = block = free[source]
+        free[source] = block._replace(row=block.row + layer.channels)
+    return blocks
+
+
+def _joined(outputs: list[tuple[int, Tensor]]) -> Tensor:
+    """What the stage's one matrix gives: the sum of the layers' outputs, each at its first row."""
+    width = max(row + part.shape[1] for row, part in outputs)
+    padded = (functional.pad(part, (row, width - row - part.shape[1])) for row, part in outputs)
+    return torch.stack(list(padded)).sum(0)
 
 
 def pooled_layers(

@@ -7,7 +7,9 @@ scores independent of order, and takes much of the noise out of their difference
 import functools
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +18,7 @@ from nasprobe.inputs.tasks import Shape
 
 KAIMING_GAIN = math.sqrt(2)
 BANK_SIZE = 1_048_573  # a prime, so that no two rows of a weight read the same stretch of it
+ROW_STEP = 251
 
 
 def generator(*key: object) -> torch.Generator:
@@ -44,6 +47,30 @@ def kaiming_from_bank(shape: Shape, gain: float, seed: int, number: int, place: 
     for part in weight.view(-1).split(BANK_SIZE):
         torch.mul(stretch[: len(part)], bound, out=part)
     return weight
+
+
+class Block(NamedTuple):
+    """Where a layer's weights lie, if those of its whole stage are seen as one matrix."""
+
+    stage: int
+    row: int
+    column: int
+
+
+def kaiming_by_stage(
+    blocks: Mapping[str, Block], shape: Shape, gain: float, seed: int, number: int, place: str
+) -> Tensor:
+    """A weight's block of one endless random matrix for its stage.
+
+    So a layer that is renamed or cut into slices gets the same weights, and a wider one gets more.
+    """
+    rows, fan_in = shape[0], math.prod(shape[1:])
+    if place not in blocks or rows * ROW_STEP + fan_in > BANK_SIZE:
+        return kaiming_from_bank(shape, gain, seed, number, place)
+    stage, row, column = blocks[place]
+    start = (_number_of((number, stage)) + row * ROW_STEP + column) % BANK_SIZE
+    block = _bank(seed).as_strided((rows, fan_in), (ROW_STEP, 1), start)
+    return (block.contiguous() * (gain * math.sqrt(3 / fan_in))).view(shape)
 
 
 @functools.lru_cache(maxsize=2)

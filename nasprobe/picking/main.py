@@ -209,11 +209,10 @@ def _without(split: Split, columns: tuple[str, ...]) -> Split:
 
 def _written(choice: Choice, run: Run, folder: Path, onnx: bool) -> Choice:
     samples = as_floats(run.race.validation.X[:CHECKED_SAMPLES])
-    scored = [each.as_promised for each in run.pool.candidates] if run.pool else []
     with export.staged(folder) as scratch:
         choice = _warned(choice, export.export(choice.model, samples, scratch, onnx))
         write_text(scratch / export.RECORD, to_json(choice.to_dict()))
-        write_text(scratch / export.PAGE, render(run.evidence, scored, choice.to_dict()))
+        write_text(scratch / export.PAGE, render(run.evidence, run.scored, choice.to_dict()))
     return choice
 
 

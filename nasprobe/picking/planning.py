@@ -1,16 +1,27 @@
-"""Step 1: what the data says about where to search."""
+"""Step 1: what the data and the time say about where to search."""
 
+import functools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import Tensor, nn
+
+from entanglement.common.randomness import own_random_state
 from entanglement.data import Dataset
+from entanglement.data.equal_rows import distinct_rows
+from entanglement.data.limits import choose_rows
+from nasprobe.costs import COSTS, Limits
+from nasprobe.inputs.samples import MIN_SAMPLES
 from nasprobe.inputs.tasks import Task
-from nasprobe.picking.models import task_of
+from nasprobe.picking.models import Labelled, scaling_of, task_of
 from nasprobe.report.evidence import Evidence
-from nasprobe.result import Result
+from nasprobe.scorer import Scorer
+from nasprobe.searching.candidates import Candidates
+from nasprobe.searching.meter import Meter
 from nasprobe.spaces import get_space
+from nasprobe.spaces.mixed import MixedSpace
 from nasprobe.spaces.space import Space
 
 SPACES_FOR = {
@@ -20,6 +31,7 @@ SPACES_FOR = {
 }
 # In a minute on a CPU, the best-scored of these learn less than a linear model.
 CARD_SPACES_FOR = {"images": ("mobilenet",)}
+PROBING_SAMPLES = 2000
 PARAMS_PER_VALUE = 4
 ENTANGLEMENT_WEIGHT = 10
 MIN_PARAMS = 5000
@@ -27,79 +39,102 @@ MIN_PARAMS = 5000
 TRAINING_SPEED = {"cpu": 3.8e9, "cuda": 3e11}
 POSITION_WORK, LAYER_WORK = 270, 25_000
 FINAL_SHARE = 0.5  # of the whole run, about
-# The samples to train through, over the root of their number: 10 and 35 epochs of 10,000.
-LEAST_SEEN, AMPLY_SEEN = 1000, 3500
-WIDTH = 4  # the range reaches down to this fraction of its top
-ENOUGH_PARAMS = 1 / 8
-# What it takes from the score to be e times too slow, or too small.
-SLOW_PENALTY, SMALL_PENALTY = 1.75, 1.5
-SHALLOW_DEPTH = 5  # weight layers on a route to the output
+LEAST_SEEN = 2000  # samples to train through, over the root of their number: 20 epochs of 10,000
+# The range is raised until it holds this many of the smallest third of a first look.
+FIRST_LOOK, LEAST_FITTING = 48, 4
+TOO_LARGE = 1000
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The most parameters and multiply-adds."""
+    """The most parameters, and the most work in multiply-adds."""
 
     params: int
     flops: int
 
-    def within(self, limits: Mapping[str, float]) -> "Capacity":
-        return Capacity(*(int(min(most, limits.get(n, most))) for n, most in vars(self).items()))
 
-    def times(self, factor: float) -> "Capacity":
-        return Capacity(math.ceil(self.params * factor), math.ceil(self.flops * factor))
+class RangeMeter(Meter):
+    """Holds networks to the user's limits, and to what the data can use and the time can train."""
 
-    def filled_by(self, params: float, flops: float) -> float:
-        """1 at the top of the range."""
-        return max(params / self.params, flops / self.flops)
+    def __init__(self, scorer: Scorer, limits: Limits, top: Capacity) -> None:
+        self._work = functools.cache(lambda arch: work_of(scorer.space, arch, scorer.protocol.task))
+        untimed = {name: most for name, most in limits.items() if not COSTS[name].remeasure}
+        factor = self._needed_factor(Meter(scorer, _with(limits, untimed)), top)
+        raised = {name: math.ceil(factor * most) for name, most in vars(top).items()}
+        self._most_work = raised["flops"]
+        self.capacity = {name: int(min(n, limits.get(name, n))) for name, n in raised.items()}
+        super().__init__(scorer, _with(limits, limits | self.capacity))
+
+    def excess(self, arch: str, with_noisy: bool = True) -> float:
+        """One that is too large is not built, and counts as worse than any that is only slow."""
+        if (size := super().excess(arch, with_noisy=False)) > 1:
+            return TOO_LARGE * size
+        slowness = self._work(arch) / self._most_work
+        return slowness if slowness > 1 else super().excess(arch, with_noisy)
+
+    def _needed_factor(self, meter: Meter, top: Capacity) -> float:
+        def filled(arch: str, work: float) -> float:
+            return max(meter.cost(arch, "params") / top.params, work / top.flops)
+
+        drawn = Candidates(meter).sample(FIRST_LOOK)
+        drawn.sort(key=lambda arch: filled(arch, meter.cost(arch, "flops")))
+        fills = sorted(filled(arch, self._work(arch)) for arch in drawn[: FIRST_LOOK // 3])
+        return max(1, *fills[:LEAST_FITTING])
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The top of the range, the parameters that are enough, and the work that time is ample for."""
-
-    top: Capacity
-    enough_params: float
-    ample_work: float
-
-    def handicap(self, params: int, work: float) -> float:
-        """What to take from a network's score, which knows neither the data's size nor the time."""
-        slowness = math.log(max(work / self.ample_work, 1))
-        smallness = math.log(max(self.enough_params / max(params, 1), 1))
-        return SLOW_PENALTY * slowness + SMALL_PENALTY * smallness
-
-
-def spaces_for(data: Dataset, space: Any, device: str) -> tuple[list[Space], Task]:
-    """The user's space, or those for the data's form; and the task to build their networks for."""
+def space_for(data: Dataset, space: Any, device: str) -> tuple[Space, Task]:
+    """The user's space, or those for the data's form as one; and the task to build for."""
     if space is None:
         task = task_of(data)
         more = () if device == "cpu" else CARD_SPACES_FOR.get(task.form, ())
-        return [get_space(name) for name in (*SPACES_FOR[task.form], *more)], task
+        spaces = [get_space(name) for name in (*SPACES_FOR[task.form], *more)]
+        return MixedSpace(*spaces) if spaces[1:] else spaces[0], task
     own = get_space(space)
     own.check_task(task := task_of(data, own.forms))
-    return [own], task
+    return own, task
 
 
-def plan_for(evidence: Evidence, data: Dataset, seconds: float, device: str) -> Plan:
+def scorer_for(space: Space, task: Task, data: Dataset, **options: Any) -> Scorer:
+    """A scorer that probes with ``data``, and reads its targets."""
+    some = data.take(choose_rows(len(data.y), PROBING_SAMPLES, seed=0))
+    if len(distinct_rows(some.X)) < MIN_SAMPLES:  # as in a table of one column with two values
+        return Scorer(space, input_shape=task.input_shape, task=task, **options)
+    if task.form != "series":
+        return Scorer(space, data, task=task, **options)
+    series, y = Labelled.of(some, task)
+    mean, deviation = scaling_of(series)
+    return Scorer(space, ((series - mean) / deviation, y), task=task, **options)
+
+
+def capacity_for(evidence: Evidence, data: Dataset, seconds: float, device: str) -> Capacity:
     """Parameters grow with the samples, their dimension, and what a linear model gets wrong."""
     samples, dimension = len(data.y), evidence.dimensions["mle"] or data.X[0].size ** 0.5
     difficulty = 1 + ENTANGLEMENT_WEIGHT * evidence.linear_error
     params = max(PARAMS_PER_VALUE * samples * dimension * difficulty, MIN_PARAMS)
     work = TRAINING_SPEED[device.partition(":")[0]] * FINAL_SHARE * seconds / math.sqrt(samples)
-    top = Capacity(round(params), math.ceil(work / LEAST_SEEN))
-    return Plan(top, ENOUGH_PARAMS * params, work / AMPLY_SEEN)
+    return Capacity(round(params), math.ceil(work / LEAST_SEEN))
 
 
-def work_of(result: Result, task: Task) -> float:
-    """The effort of learning from one sample, in multiply-adds.
+def work_of(space: Space, arch: str, task: Task) -> float:
+    """The time to learn from one sample, in multiply-adds. Each layer and position adds to it."""
+    work = space.size(arch, task)[1]
 
-    Each layer and each position adds to the time of a step, and a deep network needs more steps.
-    """
-    if "log_layers" not in result.readings or task.form == "vectors":
-        return result.flops
-    activations, channels, layers, depth = (
-        math.exp(result.readings[name])
-        for name in ("log_activations", "mean_log_channels", "log_layers", "log_depth")
-    )
-    step = result.flops + POSITION_WORK * activations / channels + LAYER_WORK * layers
-    return step * (depth / SHALLOW_DEPTH) ** 2
+    def add(layer: Any, _: Any, output: Tensor) -> None:
+        nonlocal work
+        work += LAYER_WORK + POSITION_WORK * output[0].numel() // len(layer.weight)
+
+    if task.form != "vectors":
+        with own_random_state(), torch.no_grad():
+            model = space.build(arch, task).eval()
+            for layer in model.modules():
+                if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
+                    layer.register_forward_hook(add)
+            model(torch.zeros(1, *task.input_shape))
+    return work
+
+
+def _with(limits: Limits, costs: dict[str, float]) -> Limits:
+    """Other ``costs``, under the same rule of the user's."""
+    other = Limits(costs)
+    other.where = limits.where
+    return other

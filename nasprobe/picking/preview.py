@@ -3,8 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,19 +20,21 @@ from entanglement.data.holdout import choose_split
 from entanglement.data.split_keys import described
 from nasprobe.costs import Limit, Limits
 from nasprobe.picking import advice
-from nasprobe.picking.candidates import Candidate, Pool, scorer_for
-from nasprobe.picking.clock import Timer, to_seconds
-from nasprobe.picking.planning import plan_for, spaces_for
+from nasprobe.picking.clock import to_seconds
+from nasprobe.picking.planning import RangeMeter, capacity_for, scorer_for, space_for
 from nasprobe.picking.rebuilding import build_lines
 from nasprobe.picking.views import views_of
 from nasprobe.report.evidence import MAX_SAMPLES, Evidence, gather
 from nasprobe.report.page import render, short_count
-from nasprobe.result import NetworkWarning
-from nasprobe.scorer import Scorer
+from nasprobe.result import NetworkWarning, Result
+from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
+from nasprobe.searching.guide import Guide
+from nasprobe.searching.ranking import best_first
+from nasprobe.spaces.mixed import own_space
 from nasprobe.spaces.space import Space
 
-SCORED, SHOWN, BEST_SHOWN = 200, 6, 3
+SHOWN, BEST_SHOWN = 6, 3
 
 
 @torch.inference_mode(False)
@@ -79,7 +80,7 @@ def write_report(
     keys = {"group": group, "time": time}
     data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading, **keys)
     data, _, held_out = choose_split(data, seed)
-    spaces, task = spaces_for(data, space, device)
+    searched, task = space_for(data, space, device)
     options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
     scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
 
@@ -87,29 +88,24 @@ def write_report(
         warnings.catch_warnings(action="ignore", category=NetworkWarning),
         at_most_threads(jobs),
     ):
-        scorers = {each.name: scorer_for(each, task, data, **scoring, **options) for each in spaces}
+        scorer = scorer_for(searched, task, data, **scoring, **options)
         evidence = gather(data, lambda: math.inf, True, **options)
-        pool = Pool([*scorers.values()], limits, plan_for(evidence, data, seconds, device))
-        pool.fill(SCORED, Timer(math.inf))
-        shown = _shown(pool, scorers)
-        views = views_of(data, task, evidence.hardest_pair, shown[:BEST_SHOWN], **options)
+        meter = RangeMeter(scorer, limits, capacity_for(evidence, data, seconds, device))
+        shown = _shown(guide := Guide(Candidates(meter)))
+        views = views_of(data, scorer, evidence.hardest_pair, shown[:BEST_SHOWN], **options)
 
     hardest = evidence.hardest_pair
+    names = [own_space(searched, result.arch).name for result in shown]
     found = {
-        "answer": _answer(evidence, shown[0]),
+        "answer": _answer(evidence, shown[0], names[0]),
         "advice": [*evidence.hardness.advice, *advice.on_labels(evidence)],
         "results": [
-            {
-                "space": each.space.name,
-                **each.result.to_dict(),
-                "promise": each.promise,
-                **pool.costs(each),
-            }
-            | {"rebuild": build_lines(each.result.arch, space or each.space.name, task)}
-            for each in shown
+            {"space": name, **result.to_dict(), **meter.fields(result.arch)}
+            | {"rebuild": build_lines(result.arch, space or name, task)}
+            for name, result in zip(names, shown, strict=True)
         ],
-        "n_scored": len(pool.candidates),
-        "capacity": pool.capacity,
+        "n_scored": len(guide.pool),
+        "capacity": meter.capacity,
         "input_shape": task.input_shape,
         "intrinsic_dimension": evidence.dimensions,
         "hardest_pair": hardest
@@ -121,7 +117,7 @@ def write_report(
             "dataset": data.name,
             "minutes": minutes,
             **limits.settings(),
-            "space": space if space is None or isinstance(space, str) else spaces[0].name,
+            "space": space if space is None or isinstance(space, str) else searched.name,
             **reading,
             **{name: described(key) for name, key in keys.items()},
             "data_dir": resolve_data_dir(data_dir),
@@ -132,28 +128,25 @@ def write_report(
         "warnings": [*dict.fromkeys([*data.warnings, *evidence.warnings])]
         + [advice.AT_CHANCE] * evidence.is_at_chance,
     }
-    write_text(
-        page,
-        render(evidence, [each.as_promised for each in pool.candidates], found := plain(found)),
-    )
+    write_text(page, render(evidence, guide.pool, found := plain(found)))
     return found
 
 
-def _shown(pool: Pool, scorers: dict[str, Scorer]) -> Sequence[Candidate]:
-    """The most promising and an even spread of the front below it, with the full score."""
-    fitting = pool.choose({}, len(pool.candidates), carefully=False)
-    by_arch = {each.result.arch: each for each in fitting}
-    front = pareto_front([each.as_promised for each in fitting], lambda each: each.flops)
+def _shown(guide: Guide) -> list[Result]:
+    """The first proposals and an even spread of the front below them, with the full score."""
+    meter = guide.candidates.meter
+    if not (best := list(filter(None, (guide.ask() for _ in range(BEST_SHOWN))))):
+        raise meter.unmet()
+    fitting = [result for result in guide.pool if meter.confirms(result.arch, carefully=False)]
+    front = pareto_front(fitting, lambda result: result.flops)
     places = np.linspace(0, len(front) - 1, SHOWN - BEST_SHOWN + 1).round().astype(int)
-    best = sorted(fitting[:BEST_SHOWN], key=lambda each: -each.promise)
-    chosen = dict.fromkeys([*best, *(by_arch[front[n].arch] for n in places)])
-    return [replace(c, result=scorers[c.space.name].measure(c.result.arch)) for c in chosen]
+    cheaper = dict.fromkeys(front[n].arch for n in places[1:] if front[n].arch not in best)
+    return best_first(meter.scorer.measure_many(best)) + meter.scorer.measure_many(cheaper)
 
 
-def _answer(evidence: Evidence, best: Candidate) -> str:
+def _answer(evidence: Evidence, best: Result, space: str) -> str:
     if evidence.is_at_chance:
         return "The labels look like chance: check them before you choose a model"
     if evidence.is_linear:
         return "A linear model should be enough"
-    size = short_count(best.result.params)
-    return f"Start with a network of {size} parameters, from {best.space.name}"
+    return f"Start with a network of {short_count(best.params)} parameters, from {space}"

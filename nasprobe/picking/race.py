@@ -1,6 +1,5 @@
-"""Successive halving: train a few candidates briefly, and the better ones for longer."""
+"""Successive halving: a guided search of brief trials, whose best then train for longer."""
 
-import itertools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,17 +9,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from entanglement.common.console import showing_progress
 from entanglement.common.randomness import own_random_state
 from entanglement.common.workers import run_tasks
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.augmenting import Augmentation, safe_augmentation
-from nasprobe.picking.candidates import PARENTS, Candidate, Pool
 from nasprobe.picking.clock import Timer, ticking
 from nasprobe.picking.export import write_with
 from nasprobe.picking.models import Labelled, Scaled
 from nasprobe.picking.objective import Objective
 from nasprobe.picking.recipe import Cycle, channels_last, train
+from nasprobe.result import Result
+from nasprobe.searching.guide import Guide
 from nasprobe.spaces import SPACES
+from nasprobe.spaces.mixed import own_space
+from nasprobe.spaces.space import Space
 
 
 class Round(NamedTuple):
@@ -40,9 +43,8 @@ ROUNDS = TRIAL, SEMIFINAL, FINAL
 FINALISTS_PER_ROOT = 0.7
 MIN_FINALISTS, MAX_FINALISTS = 3, 48
 KEPT_SHARE = 1 / 4
-# The trials come in waves. Calibration learns from each, and chooses the next.
-WAVE_ENDS = 0.5, 0.75, 1
-NEIGHBOURS_SHARE = 0.005
+# Of the time that is left: for scoring before the first trial, and between all the others.
+FIRST_SCORING_SHARE, LATER_SCORING_SHARE = 0.05, 0.05
 
 
 class Standing(NamedTuple):
@@ -55,7 +57,8 @@ class Standing(NamedTuple):
 
 @dataclass
 class Finalist:
-    candidate: Candidate
+    space: Space
+    result: Result
     number: int
     round: Round = TRIAL
     standing: Standing = field(default=Standing())
@@ -80,24 +83,24 @@ class Race:
     finalists: list[Finalist] = field(default_factory=list)
     augmentation: Augmentation = field(default=Augmentation())
 
-    def run(self, pool: Pool, timer: Timer) -> None:
+    def run(self, guide: Guide, timer: Timer) -> None:
         wanted = FINALISTS_PER_ROOT * math.sqrt(timer.left * self.jobs)
-        count = min(max(wanted, MIN_FINALISTS), MAX_FINALISTS, len(pool.candidates))
-        turns, trials = math.ceil(count / self.jobs), timer.share(TRIAL.share)
-        ends = sorted({0, *(math.ceil(share * turns) for share in WAVE_ENDS)})
-        for start, end in itertools.pairwise(ends):
-            leaders = [each.candidate for each in self.ranked()[:PARENTS]]
-            pool.add_neighbours(leaders, timer.share(NEIGHBOURS_SHARE))
-            tried = {each.candidate: each.standing.merit[0] for each in self.finalists}
-            chosen = pool.choose(tried, (end - start) * self.jobs)
-            entered = [Finalist(each, number) for number, each in enumerate(chosen, len(tried))]
-            self.finalists += entered
-            self._round(entered, TRIAL, trials.seconds * (end - start) / turns)
+        turns = math.ceil(min(max(wanted, MIN_FINALISTS), MAX_FINALISTS) / self.jobs)
+        trial_seconds = TRIAL.share * timer.left / turns
+        for turn in range(turns):
+            share = LATER_SCORING_SHARE / turns if turn else FIRST_SCORING_SHARE
+            if not (entered := self._enter(guide, timer.share(share))):
+                break
+            self._round(entered, TRIAL, trial_seconds)
+            for finalist in entered:
+                guide.tell(finalist.result.arch, finalist.trial.merit[0])
+        if not self.finalists:
+            raise guide.candidates.meter.unmet()
 
         with own_random_state(self.seed):
             leader = self.model(self.ranked()[0]).to(self.device)
             self.augmentation = safe_augmentation(leader, self.validation)
-        kept = self.jobs * math.ceil(max(KEPT_SHARE * count, 2) / self.jobs)
+        kept = self.jobs * math.ceil(max(KEPT_SHARE * len(self.finalists), 2) / self.jobs)
         self._round(self.ranked()[:kept], SEMIFINAL, SEMIFINAL.share * timer.left)
         self._round(self.ranked()[: self.jobs], FINAL, timer.left)
 
@@ -108,7 +111,7 @@ class Race:
 
     def model(self, finalist: Finalist) -> Scaled:
         """With its best weights, or with new ones."""
-        space, arch = finalist.candidate.space, finalist.candidate.result.arch
+        space, arch = finalist.space, finalist.result.arch
         with own_random_state(self.seed):
             model = Scaled(
                 space.build(arch, self.task), *self.scaling, *self.objective.output_units
@@ -123,7 +126,7 @@ class Race:
         finalist = self.finalists[number]
         model, (best, _, before) = self.model(finalist).to(self.device), finalist.standing
         # Faster, but a user's network may call `view`, which then fails.
-        if self.task.form == "images" and finalist.candidate.space.name in SPACES:
+        if self.task.form == "images" and finalist.space.name in SPACES:
             channels_last(model.network)
         with own_random_state(self.seed + ROUNDS.index(finalist.round), self.device):
             cycle = cycle._replace(seconds=min(cycle.seconds, whole_round.left))
@@ -138,6 +141,16 @@ class Race:
                     )
                     write_with(torch.save, saved, file.with_suffix(".part")).replace(file)
         return epochs
+
+    def _enter(self, guide: Guide, scoring: Timer) -> list[Finalist]:
+        """A new finalist for each core."""
+        first = len(self.finalists)
+        with showing_progress(False):
+            asked = [guide.ask(has_time=lambda: scoring.left) for _ in range(self.jobs)]
+        for result in guide.screen.measure_many(filter(None, asked)):
+            space = own_space(guide.screen.space, result.arch)
+            self.finalists.append(Finalist(space, result, len(self.finalists)))
+        return self.finalists[first:]
 
     def _round(self, entered: Collection[Finalist], stage: Round, seconds: float) -> None:
         if not entered:

@@ -15,25 +15,26 @@ from nasprobe.costs import COSTS, Limits
 from nasprobe.networks.specimen import Specimen
 from nasprobe.picking import rebuilding
 from nasprobe.picking.baselines import BOOSTING, LINEAR, fit_boosting, fit_linear, size_of
-from nasprobe.picking.candidates import Pool, scorer_for
 from nasprobe.picking.choice import Choice
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled, brightest_of, scaling_of
 from nasprobe.picking.objective import BEYOND_CHANCE, UNDEFINED, Marks, Objective
-from nasprobe.picking.planning import plan_for, spaces_for
+from nasprobe.picking.planning import RangeMeter, capacity_for, scorer_for, space_for
 from nasprobe.picking.race import Finalist, Race, Standing
 from nasprobe.report.evidence import gather
+from nasprobe.result import Result
+from nasprobe.searching.candidates import Candidates
+from nasprobe.searching.guide import Guide
 
 # Each is a share of the time that is left when its step starts. Most baselines need far less.
-EVIDENCE_SHARE, LINEAR_SHARE, BOOSTING_SHARE, SCORING_SHARE = 0.12, 0.15, 0.4, 0.06
-SCORED = 400
+EVIDENCE_SHARE, LINEAR_SHARE, BOOSTING_SHARE = 0.12, 0.15, 0.4
 MIN_RANKED = 4
 NETWORK = "network"
 # In standard errors, the lead that a model needs over a simpler one. A network is the best of many
 # looks at the validation split, and on tables, where the baselines are as good, that flatters it.
 NEEDED_LEAD, NETWORK_LEAD_ON_TABLES = 0.5, 1.5
 FINALIST_COLUMNS = [
-    *("space", "arch", "score", "promise", "params", "flops", "trial_score", "validation_score"),
+    *("space", "arch", "score", "params", "flops", "trial_score", "validation_score"),
     *("trial_accuracy", "validation_accuracy", "epochs", "trained_epochs", "round"),
 ]
 
@@ -62,10 +63,8 @@ class Run:
     ) -> None:
         self.split, self.given_space, self.limits, self.timer = split, space, limits, timer
         self.objective = objective
-        spaces, self.task = spaces_for(split.train, space, options["device"])
-        self.scorers = [
-            scorer_for(space, self.task, split.train, **scoring, **options) for space in spaces
-        ]
+        searched, self.task = space_for(split.train, space, options["device"])
+        self.scorer = scorer_for(searched, self.task, split.train, **scoring, **options)
         seconds = timer.share(EVIDENCE_SHARE)
         self.evidence = gather(split.train, lambda: seconds.left, for_page, **options)
 
@@ -77,7 +76,8 @@ class Run:
             fits[BOOSTING] = fit_boosting(*parts, objective, seconds, options["seed"])
         options["jobs"] = training_processes(options["jobs"]) if options["device"] == "cpu" else 1
         self.race = Race(self.task, objective, *parts, scaling, folder, **options)
-        self.pool: Pool | None = None
+        self.meter: RangeMeter | None = None
+        self.scored: list[Result] = []
         self.cut_short = tuple(name for name, fit in fits.items() if fit.cut_short)
         self.baselines = {
             name: self._contender(fit.judged, fit.final) for name, fit in fits.items()
@@ -89,10 +89,11 @@ class Run:
         is_perfect = self.baselines[LINEAR].marks.is_perfect
         if LINEAR in self.allowed and self.evidence.is_linear and is_perfect:
             return
-        plan = plan_for(self.evidence, self.split.train, self.timer.seconds, self.race.device)
-        self.pool = Pool(self.scorers, self.limits, plan)
-        self.pool.fill(SCORED, self.timer.share(SCORING_SHARE))
-        self.race.run(self.pool, self.timer)
+        top = capacity_for(self.evidence, self.split.train, self.timer.seconds, self.race.device)
+        self.meter = RangeMeter(self.scorer, self.limits, top)
+        guide = Guide(Candidates(self.meter))
+        self.scored = guide.pool  # which grows
+        self.race.run(guide, self.timer)
 
     def has_model(self) -> bool:
         return bool(self.allowed or self.race.ranked())
@@ -126,8 +127,8 @@ class Run:
             split=split.record,
             finalists=finalists,
             score_spearman=_spearman(finalists[["score", "trial_score"]]),
-            n_scored=len(self.pool.candidates) if self.pool else 0,
-            capacity=vars(self.pool.capacity) if self.pool else None,
+            n_scored=len(self.scored),
+            capacity=self.meter.capacity if self.meter else None,
             samples={name: len(getattr(split, name).y) for name in ("train", "validation", "test")},
             augmentation={"shift": shift, "mirrored": [classes[code] for code in mirrored]},
             classes=classes,
@@ -149,11 +150,10 @@ class Run:
         name = simplest_good(marks, is_table=self.task.form == "vectors")
         model = contenders[name].model
         if name == NETWORK:
-            assert self.pool
-            candidate = ranked[0].candidate
-            space, arch = candidate.space.name, candidate.result.arch
+            assert self.meter
+            space, arch = ranked[0].space.name, ranked[0].result.arch
             lines = rebuilding.build_lines(arch, self.given_space or space, self.task)
-            costs = self.pool.costs(candidate)
+            costs = self.meter.fields(arch)
         else:
             space, arch, costs = name, name, self.allowed[name]
             lines = rebuilding.linear_lines(math.prod(self.task.input_shape), self.task.classes)
@@ -172,7 +172,7 @@ class Run:
         """Empty if it can't be returned: it misses a limit, or the user asked for a network."""
         if self.given_space is not None or self.limits.where is not None:
             return {}
-        size, protocol = size_of(baseline), self.scorers[0].protocol
+        size, protocol = size_of(baseline), self.scorer.protocol
         specimen = Specimen(lambda: copy.deepcopy(baseline), lambda: size, self.task, protocol)
         costs = {
             name: (COSTS[name].remeasure or COSTS[name].measure)(specimen)
@@ -182,14 +182,12 @@ class Run:
         return {COSTS[name].field: cost for name, cost in costs.items()} if fits else {}
 
     def _row(self, finalist: Finalist) -> dict[str, Any]:
-        assert self.pool
-        candidate = finalist.candidate
+        assert self.meter
         return {
-            "space": candidate.space.name,
-            "arch": candidate.result.arch,
-            "score": candidate.result.score,
-            "promise": candidate.promise,
-            **self.pool.costs(candidate),
+            "space": finalist.space.name,
+            "arch": finalist.result.arch,
+            "score": finalist.result.score,
+            **self.meter.fields(finalist.result.arch),
             "trial_score": _score(finalist.trial),
             "validation_score": _score(finalist.standing),
             "trial_accuracy": finalist.trial.accuracy,

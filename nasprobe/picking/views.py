@@ -13,11 +13,12 @@ from entanglement.measures.dimension import estimate_dimensions
 from entanglement.measures.separation.pair import linear_error
 from entanglement.measures.separation.sampling import class_samples
 from entanglement.measuring.records import Pair
-from nasprobe.inputs.tasks import Task
 from nasprobe.networks.isolation import isolated
-from nasprobe.picking.candidates import Candidate, scorer_for
+from nasprobe.picking.planning import scorer_for
 from nasprobe.protocol import Protocol
-from nasprobe.spaces.space import module_probe
+from nasprobe.result import Result
+from nasprobe.scorer import Scorer
+from nasprobe.spaces.space import Space, module_probe
 
 SAMPLES = 1000
 ESTIMATORS = ("mle", "fisher_s")
@@ -35,34 +36,34 @@ class View:
 
 
 def views_of(
-    data: Dataset, task: Task, pair: Pair | None, candidates: Sequence[Candidate], **options: Any
+    data: Dataset, scorer: Scorer, pair: Pair | None, results: Sequence[Result], **options: Any
 ) -> list[View]:
     """The dimension of the whole, and the entanglement of ``pair``, on the same samples in each."""
-    seed = options["seed"]
+    seed, space, task = options["seed"], scorer.space, scorer.protocol.task
 
     def protocol_on(rows: np.ndarray) -> Protocol:
         some = data.take(rows)
-        return scorer_for(candidates[0].space, task, some, samples=len(rows), **options).protocol
+        return scorer_for(space, task, some, method="screen", samples=len(rows), **options).protocol
 
     whole, hardest, views = protocol_on(choose_rows(len(data.y), SAMPLES, seed)), None, []
     if pair:
         codes = np.array([data.class_index(name) for name in pair.classes])
         members = class_samples(data.y, codes, SAMPLES // 2, seed)
         hardest = protocol_on(np.concatenate([*members.values()]))
-    for each in progress([None, *candidates], "Untrained features"):
-        points, error = _features(whole, each), None
+    for result in progress([None, *results], "Untrained features"):
+        arch, index = (result.arch, result.index) if result else (None, None)
+        points, error = _features(whole, space, arch), None
         dimension = estimate_dimensions(points, ESTIMATORS, seed)
         if hardest:
             labels = hardest.labels().cpu().numpy()
-            error = linear_error(_features(hardest, each), labels, seed=seed)
-        arch, index = (each.result.arch, each.result.index) if each else (None, None)
+            error = linear_error(_features(hardest, space, arch), labels, seed=seed)
         views.append(View(arch, index, points.shape[1], dimension, error))
     return views
 
 
-def _features(protocol: Protocol, candidate: Candidate | None) -> np.ndarray:
-    if candidate is None:
+def _features(protocol: Protocol, space: Space, arch: str | None) -> np.ndarray:
+    if arch is None:
         return protocol.inputs(protocol.task)[: protocol.samples].flatten(1).double().numpy()
     with isolated(protocol):
-        probe = module_probe(candidate.space, candidate.result.arch, protocol)
+        probe = module_probe(space, arch, protocol)
         return probe.features(range(1), full_size=True)[0, 0].detach().double().cpu().numpy()

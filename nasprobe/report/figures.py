@@ -47,7 +47,7 @@ def draw_front(axes: Axes, scored: Sequence[Result], front: Sequence[Result], ma
     axes.step(*_points(front[::-1]), where="post", color="#55626f", lw=1, label="the front")
     by_arch = {result.arch: result for result in scored}
     _numbered(axes, *_points([by_arch[row["arch"]] for row in marked]))
-    axes.set(xscale="log", xlabel="Multiply-adds", ylabel="Promise")
+    axes.set(xscale="log", xlabel="Multiply-adds", ylabel="Untrained score")
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if high < 30 * low else (1, 3)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

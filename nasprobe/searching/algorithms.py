@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
 
 from entanglement.common.console import progress_bar, showing_progress
 from entanglement.common.errors import InputError, check_choice, check_integer
 from nasprobe.costs import Limit, Limits, Rule
-from nasprobe.result import Result
+from nasprobe.result import OK, Result
 from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
@@ -43,6 +46,7 @@ def search(
     where: Rule | None = None,
     front: str | bool | None = None,
     plot: str | os.PathLike | None = None,
+    baseline: Any = None,
     **other_limits: Limit,
 ) -> pd.DataFrame:
     """Search the scorer's space, with its seed, and return what was found, best first.
@@ -61,6 +65,8 @@ def search(
         front: ``"params"``, ``"flops"`` or ``"latency"``, to get only the networks that no other
             beats on both the score and that cost.
         plot: A .png, .svg or .pdf file to draw the front to.
+        baseline: An architecture of the space to start from. It adds the column ``gain``, and its
+            own row is in ``attrs["baseline"]``.
     """
     if not isinstance(scorer, Scorer):
         raise InputError(f"search takes a Scorer, as in search(Scorer('nb201')), not {scorer!r}.")
@@ -68,7 +74,8 @@ def search(
         where, max_params=max_params, max_flops=max_flops, max_latency=max_latency, **other_limits
     )
     path = checked_plot(plot, front)
-    ranking = run_search(Meter(scorer, limits, front), algorithm, budget, shortlist, top, evaluate)
+    meter = Meter(scorer, limits, front)
+    ranking = run_search(meter, algorithm, budget, shortlist, top, evaluate, baseline)
     ranking.draw(path)
     return ranking.frame(top)
 
@@ -80,16 +87,32 @@ def run_search(
     shortlist: int | None,
     top: int | None,
     evaluate: Evaluate | None = None,
+    baseline: Any = None,
 ) -> Ranking:
     algorithm, budget = checked_budget(algorithm, budget)
     default = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * budget))
     length = shortlist_length(default if shortlist is None else shortlist, top)
-    if algorithm == GUIDED:
-        return guided_search(meter, evaluate, budget)
-    if evaluate is not None:
+    if algorithm != GUIDED and evaluate is not None:
         raise InputError(f"{algorithm} search trains nothing. To use evaluate, choose {GUIDED}.")
+    own = None if baseline is None else _measured_baseline(meter.scorer, baseline)
+    start = own.arch if own else None
+    if algorithm == GUIDED:
+        return replace(guided_search(meter, evaluate, budget, start), baseline=own)
     explore, candidates = ALGORITHMS[algorithm], Candidates(meter)
-    return select(meter, lambda screen: explore(screen, candidates, budget), length, top)
+    ranking = select(meter, lambda screen: explore(screen, candidates, budget, start), length, top)
+    columns = {start: meter.fields(start)} if start else {}
+    return replace(ranking, baseline=own, columns={**columns, **ranking.columns})
+
+
+def _measured_baseline(scorer: Scorer, baseline: Any) -> Result:
+    if isinstance(baseline, nn.Module):
+        raise InputError(
+            "baseline must be an architecture of the space, since the search varies its choices. "
+            "Describe your network and its variants with Space.from_choices."
+        )
+    if (result := scorer.measure(baseline)).status != OK:
+        raise InputError(f"The baseline {result.arch} is {result.status}, so it has no score.")
+    return result
 
 
 def checked_budget(algorithm: str, budget: int | None) -> tuple[str, int]:
@@ -97,18 +120,26 @@ def checked_budget(algorithm: str, budget: int | None) -> tuple[str, int]:
     return algorithm, BUDGETS[algorithm] if budget is None else check_integer("budget", budget, 1)
 
 
-def _random(scorer: Scorer, candidates: Candidates, budget: int) -> list[Result]:
-    return scorer.measure_many(candidates.sample(budget))
+def _random(scorer: Scorer, candidates: Candidates, budget: int, start: str | None) -> list[Result]:
+    given = [start] if start and candidates.take(start) else []
+    return scorer.measure_many([*given, *candidates.sample(budget - len(given))])
 
 
-def _evolution(scorer: Scorer, candidates: Candidates, budget: int) -> list[Result]:
-    """Mutate the best of a random few of the population; the oldest member makes room."""
+def _evolution(
+    scorer: Scorer, candidates: Candidates, budget: int, start: str | None
+) -> list[Result]:
+    """Mutate the best of a random few of the population; the oldest member makes room.
+
+    With a ``start``, half of the first population are its mutations.
+    """
     if scorer.method.needs_pool:
         raise InputError(
             f"{scorer.method.name} scores only a whole pool, so it can't guide evolution. "
             "Use the random algorithm."
         )
-    tried = _random(scorer, candidates, min(POPULATION, budget))
+    size = min(POPULATION, budget)
+    near = [arch for _ in range(size // 2) if start and (arch := candidates.neighbour(start))]
+    tried = _random(scorer, candidates, size - len(near), start) + scorer.measure_many(near)
     population = deque(tried, maxlen=POPULATION)
     with progress_bar("evolution", budget, initial=len(tried)) as bar, showing_progress(False):
         while len(tried) < budget:

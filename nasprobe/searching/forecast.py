@@ -1,6 +1,6 @@
 """Which untrained network is most worth training, from the few that have been."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -37,8 +37,11 @@ class Forecast:
         chosen = self.space.choices(network)
         self._places.append([scale.place(chosen[name]) for name, scale in self._scales.items()])
 
-    def promise(self, accuracies: Mapping[str, float]) -> np.ndarray:
-        """For each of the ``results``, an optimistic guess at the rank of its accuracy."""
+    def promise(self, accuracies: Mapping[str, float], pending: Collection[str]) -> np.ndarray:
+        """For each of the ``results``, an optimistic guess at the rank of its accuracy.
+
+        Those like a ``pending`` one are less in doubt, so trainings that run together differ.
+        """
         known = [at for at, result in enumerate(self.results) if result.arch in accuracies]
         values = [accuracies[self.results[at].arch] for at in known]
         ranks = _standard(rankdata(values)) if known else np.zeros(0)
@@ -47,13 +50,24 @@ class Forecast:
         else:
             fitted = fit_calibration([self.results[at] for at in known], ranks.tolist())
             expected = fitted.predict(self._readings)
-        if not known:
+        tried = [*known]
+        tried += (
+            at
+            for at, result in enumerate(self.results)
+            if result.arch in pending and result.arch not in accuracies
+        )
+        if not tried:
             return expected
-        likeness = self._likeness(known)
-        weights = likeness @ np.linalg.inv(likeness[known] + NOISE * np.eye(len(known)))
-        errors = ranks - expected[known]
-        doubt = np.sqrt((1 - (weights * likeness).sum(1)).clip(0))
-        return expected + weights @ (errors - errors.mean()) + OPTIMISM * doubt
+        likeness, noise = self._likeness(tried), NOISE * np.eye(len(tried))
+        explained = (likeness @ np.linalg.inv(likeness[tried] + noise) * likeness).sum(1)
+        optimistic = expected + OPTIMISM * np.sqrt((1 - explained).clip(0))
+        if not known:
+            return optimistic
+        errors, count = ranks - expected[known], len(known)
+        among_known = (likeness[tried] + noise)[:count, :count]
+        return optimistic + likeness[:, :count] @ np.linalg.solve(
+            among_known, errors - errors.mean()
+        )
 
     def _likeness(self, known: list[int]) -> np.ndarray:
         names = list(self._readings[0])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from entanglement.common.errors import InputError
 from nasprobe.result import OK, Result, undefined_score
@@ -13,6 +13,7 @@ FIRST_DRAWS = 200
 PARENTS = 4  # of the best trained, and as many of the most promising
 CHILDREN = 3
 FRESH_DRAWS = 4
+CHUNK = 12  # screened between two looks at the clock
 
 
 class Guide:
@@ -41,6 +42,7 @@ class Guide:
         self._accuracies: dict[str, float] = {}
         self._screened: set[str] = set()
         self._used: set[str | None] = set()
+        self._pending: list[str] = []
         self._promising: list[str] = []
         self._barren: set[str] = set()
 
@@ -49,13 +51,15 @@ class Guide:
         """All that were screened and have a score."""
         return self._forecast.results
 
-    def ask(self, adapt: Callable[[str], str] = str) -> str | None:
+    def ask(
+        self, adapt: Callable[[str], str] = str, has_time: Callable[[], object] | None = None
+    ) -> str | None:
         """The most promising network not yet asked for or told of; ``None`` if there is none.
 
         ``adapt`` gives the nearest architecture that the caller can take. Those that it leaves
-        as they are come first.
+        as they are come first. The pool stops growing once ``has_time`` gives false.
         """
-        self._grow()
+        self._grow(has_time)
         self._reconsider()
         simplify = self.candidates.space.simplify
         unchanged = (arch for arch in self._promising if adapt(arch) == arch)
@@ -64,6 +68,7 @@ class Guide:
                 continue
             self._used.add(network)
             if self.candidates.meter.confirms(arch, carefully=True):
+                self._pending.append(arch)
                 return arch
         return None
 
@@ -80,6 +85,8 @@ class Guide:
 
     def release(self, arch: str | None) -> None:
         """Give back a proposal that was not trained."""
+        if arch in self._pending:
+            self._pending.remove(arch)
         if arch and arch not in self._accuracies:
             self._used.discard(self.candidates.space.simplify(arch))
 
@@ -97,22 +104,36 @@ class Guide:
 
     def _reconsider(self) -> None:
         if self.pool:
-            order = (-self._forecast.promise(self._accuracies)).argsort(kind="stable")
+            order = (-self._forecast.promise(self._accuracies, self._pending)).argsort(
+                kind="stable"
+            )
             self._promising = [self.pool[at].arch for at in order]
 
-    def _grow(self) -> None:
-        candidates, is_first = self.candidates, not self._promising
-        self._screen(candidates.sample(FIRST_DRAWS if is_first else FRESH_DRAWS))
+    def _grow(self, has_time: Callable[[], object] | None) -> None:
+        is_first = not self._promising
         if is_first:
+            self._screen_while(self._drawn(FIRST_DRAWS), has_time)
             self._reconsider()
+        if not has_time or has_time():
+            fresh = self._drawn(0 if is_first else FRESH_DRAWS)
+            self._screen_while(itertools.chain(self._children(), fresh), has_time)
+
+    def _drawn(self, count: int) -> Iterator[str]:
+        return (arch for _ in range(count) for arch in self.candidates.sample(1))
+
+    def _children(self) -> Iterator[str]:
         parents = self._best_trained()[:PARENTS] + self._promising[:PARENTS]
-        children = []
         for parent in parents * CHILDREN:
-            if parent not in self._barren and (child := candidates.neighbour(parent)):
-                children.append(child)
+            if parent not in self._barren and (child := self.candidates.neighbour(parent)):
+                yield child
             else:
                 self._barren.add(parent)
-        self._screen(children)
+
+    def _screen_while(self, archs: Iterator[str], has_time: Callable[[], object] | None) -> None:
+        while chunk := list(itertools.islice(archs, CHUNK if has_time else None)):
+            self._screen(chunk)
+            if has_time and self.pool and not has_time():
+                return
 
     def _screen(self, archs: list[str]) -> None:
         new = [arch for arch in archs if arch not in self._screened]

@@ -15,8 +15,13 @@ from nasprobe.searching.trainings import Evaluate, Outcome, Trainings
 WAIT_SECONDS = 1
 
 
-def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranking:
-    """The trained networks, the most accurate first and the failures last."""
+def guided_search(
+    meter: Meter, evaluate: Evaluate | None, budget: int, baseline: str | None
+) -> Ranking:
+    """The trained networks, the most accurate first and the failures last.
+
+    The ``baseline`` is trained first, and is among them only if it meets the limits.
+    """
     if meter.front:
         raise InputError("A guided search seeks the one best network, not a front. Give a limit.")
     if not callable(evaluate):
@@ -25,8 +30,11 @@ def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranki
             "and returns its accuracy."
         )
     guide, trainings = Guide(Candidates(meter)), Trainings(meter.scorer, evaluate)
-    outcomes = _train(guide, trainings, budget)
-    if not outcomes:
+    outcomes = _train(guide, trainings, budget, baseline)
+    fitting = [
+        arch for arch in outcomes if arch != baseline or meter.confirms(arch, carefully=True)
+    ]
+    if not fitting:
         raise meter.unmet()
     accuracy = {arch: each.accuracy for arch, each in outcomes.items() if each.accuracy is not None}
     failed = [arch for arch in outcomes if arch not in accuracy]
@@ -48,12 +56,14 @@ def guided_search(meter: Meter, evaluate: Evaluate | None, budget: int) -> Ranki
         arch: meter.fields(arch) | outcome._asdict() | {"training": number}
         for number, (arch, outcome) in enumerate(outcomes.items(), start=1)
     }
-    ordered = sorted(outcomes, key=lambda arch: -accuracy.get(arch, -math.inf))
+    ordered = sorted(fitting, key=lambda arch: -accuracy.get(arch, -math.inf))
     screened = guide.pool if meter.scorer.screening else ()
     return Ranking(meter.scorer.measure_many(ordered), screened, columns=columns, warnings=warnings)
 
 
-def _train(guide: Guide, trainings: Trainings, budget: int) -> dict[str, Outcome]:
+def _train(
+    guide: Guide, trainings: Trainings, budget: int, baseline: str | None
+) -> dict[str, Outcome]:
     """Stored trainings count against the budget, and are all learnt from before any new one.
 
     They are taken as the guide asks for them, so a resumed search goes the way of an unbroken one.
@@ -63,6 +73,12 @@ def _train(guide: Guide, trainings: Trainings, budget: int) -> dict[str, Outcome
     waiting: list[str] = []
     elsewhere: list[str] = []  # another search is training them
     with progress_bar("training", budget) as bar:
+        if baseline:
+            while not (first := trainings.outcome(baseline)):
+                time.sleep(WAIT_SECONDS)
+            guide.tell(baseline, first.accuracy)
+            outcomes[baseline] = first
+            bar.update()
         while len(outcomes) < budget:
             with showing_progress(False) if outcomes else contextlib.nullcontext():
                 arch = guide.ask()

@@ -42,6 +42,7 @@ class Ranking:
         columns: For each architecture, what is known beside its result, such as its latency.
         front: The cost that the results are the front of.
         n_omitted: How many more were scored, but were too slow, untimed, or behind the front.
+        baseline: The user's own network, which every row is set beside. It may miss the limits.
     """
 
     results: list[Result]
@@ -51,9 +52,21 @@ class Ranking:
     front: str | None = None
     n_omitted: int = 0
     warnings: Sequence[str] = ()
+    baseline: Result | None = None
 
     def row(self, result: Result) -> dict[str, Any]:
-        return result.to_dict() | dict(self.columns.get(result.arch, {}))
+        return result.to_dict() | self.more(result)
+
+    def more(self, result: Result) -> dict[str, Any]:
+        """Its ``columns``, and its ``gain`` over the baseline: in accuracy, or else in score."""
+        columns = dict(self.columns.get(result.arch, {}))
+        if self.baseline:
+            own, base = (
+                self.columns.get(network.arch, {}).get("accuracy", network.score)
+                for network in (result, self.baseline)
+            )
+            columns["gain"] = None if None in (own, base) else own - base
+        return columns
 
     def rows(self, top: int | None = None) -> list[dict[str, Any]]:
         """The ``results``, with their screening scores if they were screened."""
@@ -75,6 +88,8 @@ class Ranking:
 
         table = pd.DataFrame(self.rows(top))
         table.attrs["warnings"] = list(self.warnings)
+        if self.baseline:
+            table.attrs["baseline"] = self.row(self.baseline)
         return table
 
     def draw(self, plot: Path | None) -> None:
