@@ -19,7 +19,7 @@ from entanglement.cli import main as entangle
 from entanglement.common import workers
 from nasprobe import InputError, Scorer, Space, evaluate, pick, results, search, write_report
 from nasprobe.cli import main as nasprobe
-from nasprobe.picking import candidates, race
+from nasprobe.picking import race
 from nasprobe.report import evidence
 from nasprobe.spaces import SPACES
 
@@ -170,11 +170,9 @@ def test_each_command_survives_a_lost_worker(command, check, tmp_path, monkeypat
 
 @pytest.mark.parametrize("command", ["pick", "report"])
 def test_the_candidates_for_a_data_set_survive_a_lost_worker(command, check, tmp_path, monkeypatch):
-    monkeypatch.setattr(candidates, "CHUNK", 4)
-    monkeypatch.setattr("nasprobe.picking.run.SCORED", 4)
-    monkeypatch.setattr("nasprobe.picking.preview.SCORED", 4)
+    for name, count in (("FIRST_DRAWS", 4), ("CHILDREN", 0), ("FRESH_DRAWS", 0)):
+        monkeypatch.setattr(f"nasprobe.searching.guide.{name}", count)
     monkeypatch.setattr(evidence, "LEAST_CURVE_SECONDS", math.inf)
-    monkeypatch.setattr(candidates.Pool, "add_neighbours", lambda *_: None)
     monkeypatch.setattr(race, "train", lambda *_: [1])
     X = np.random.default_rng(0).normal(size=(60, 3))
     data = X, X[:, 0] > 0

@@ -258,7 +258,7 @@ def fit_calibration(
     weights /= np.sqrt(np.mean(weights**2))
     tamed_spread = np.where(tamed.std(0) > 0, tamed.std(0), 1) / weights
     scaling = np.stack([centre, spread, tamed.mean(0), tamed_spread])
-    points = _scaled(table, scaling)
+    points = np.ascontiguousarray(_scaled(table, scaling))  # as from a file, to round alike
     slopes, bumps, left_out = regress(points, ranks, np.divide(PRIOR_SLOPES, weights[0]).tolist())
     compared = left_out, table[:, 0], [result.flops for result in results]
     after, before, by_flops = (_spearman(each, ranks) for each in compared)

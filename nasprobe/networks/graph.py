@@ -33,6 +33,8 @@ class Layer:
     uses: int = 0
     depth: float = 0.0
     is_fed: bool = False
+    windows: tuple[tuple[int, ...], ...] = ()
+    """For each axis of a convolution, its kernel's size, stride, padding and dilation."""
 
 
 class Step(Enum):

@@ -111,10 +111,12 @@ def _pooled(probe: ModuleProbe, batch: Batch, keys: Collection[tuple]) -> dict[t
     """The steps of a recurrent layer are its positions. No later layer is run."""
     uses: dict[tuple, list[list[Tensor]]] = defaultdict(list)
 
-    def observe(layer: Layer, *sides: Tensor) -> None:
+    def observe(layer: Layer, inputs: Tensor, output: Tensor) -> None:
         if layer.key in keys:
-            some = (side[..., :: -(-side.shape[-1] // MOST_CHANNELS)] for side in sides)
-            uses[layer.key].append([side.mean((1, 2)) for side in some])
+            means = _mean_input(layer, inputs, output), output.mean((1, 2))
+            uses[layer.key].append(
+                [m[:, :: -(-m.shape[1] // MOST_CHANNELS)].clone() for m in means]
+            )
         elif len(uses) == len(keys) and layer.positions >= 1:
             raise Finished
 
@@ -123,6 +125,20 @@ def _pooled(probe: ModuleProbe, batch: Batch, keys: Collection[tuple]) -> dict[t
         key: [torch.stack(side).mean(0) for side in zip(*means, strict=True)]
         for key, means in uses.items()
     }
+
+
+def _mean_input(layer: Layer, inputs: Tensor, output: Tensor) -> Tensor:
+    """Over positions. A convolution that cuts patches reads them as a linear layer would."""
+    windows = [*layer.windows, (1, 1, 0, 1), (1, 1, 0, 1)][:2]
+    slides = any(size > stride for size, stride, *_ in windows) and output[0, ..., 0].numel() > 1
+    if slides or layer.windows[2:] or all(size == 1 for size, *_ in windows):
+        return inputs.mean((1, 2))
+    shares = []
+    for axis, (size, stride, padding, dilation) in enumerate(windows, 1):
+        starts = stride * torch.arange(output.shape[axis]) - padding
+        taken = starts + dilation * torch.arange(size)[:, None]
+        shares.append((taken[..., None] == torch.arange(inputs.shape[axis])).to(inputs).mean(1))
+    return (shares[0] @ inputs.permute(0, 3, 1, 2) @ shares[1].T).flatten(1)
 
 
 def _smaller(task: Task) -> list[Task]:

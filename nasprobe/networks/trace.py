@@ -166,7 +166,7 @@ class Trace(EagerMode):
         if name in MATRIX_PRODUCTS:
             self._product(node, args[MATRIX_PRODUCTS[name] :][:2], flops, output)
         elif name == "convolution" and self.node_of(args[1]).sources:
-            self._convolution(node, args[:2], flops, output)
+            self._convolution(node, args, flops, output)
         elif name.startswith(operations.ATTENTIONS) and node.reads:
             self.wiring.multiply(node, args[:3])
         else:
@@ -219,10 +219,10 @@ class Trace(EagerMode):
             maps = (as_maps(side.reshape(*axes, -1), self.samples) for side in (inputs, result))
             self.watch.observe(layer, *maps)
 
-    def _convolution(self, node: Node, factors: tuple, flops: float, result: Tensor) -> None:
-        inputs, weight = factors
+    def _convolution(self, node: Node, args: tuple, flops: float, result: Tensor) -> None:
+        inputs, weight, _, *sliding, is_transposed = args[:7]
         if not self._is_weight(weight):
-            self._multiply_activations(node, factors)
+            self._multiply_activations(node, args[:2])
             return
         layer = self._layer("convolution", weight, weight.shape[1:].numel(), result.shape[1])
         if not self._use(node, layer, inputs, weight, flops, result):
@@ -230,6 +230,9 @@ class Trace(EagerMode):
         # It reads what a linear layer would, if the input's windows were unfolded.
         windows = min(inputs[0, 0].numel(), result[0, 0].numel()) * weight[0, 0].numel()
         node.reads = [read._replace(size=inputs.shape[:2].numel() * windows) for read in node.reads]
+        if not is_transposed:
+            by_axis = (option * (weight.ndim - 2) for option in sliding)  # one value serves all
+            layer.windows = tuple(zip(weight.shape[2:], *by_axis, strict=False))
         if self.watch.observe:
             maps = (as_maps(side.movedim(1, -1), self.samples) for side in (inputs, result))
             self.watch.observe(layer, *maps)

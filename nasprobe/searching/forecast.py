@@ -1,6 +1,6 @@
 """Which untrained network is most worth training, from the few that have been."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -37,7 +37,7 @@ class Forecast:
         chosen = self.space.choices(network)
         self._places.append([scale.place(chosen[name]) for name, scale in self._scales.items()])
 
-    def promise(self, accuracies: Mapping[str, float], pending: Collection[str]) -> np.ndarray:
+    def promise(self, accuracies: Mapping[str, float], pending: Container[str]) -> np.ndarray:
         """For each of the ``results``, an optimistic guess at the rank of its accuracy.
 
         Those like a ``pending`` one are less in doubt, so trainings that run together differ.

@@ -42,7 +42,7 @@ class Guide:
         self._accuracies: dict[str, float] = {}
         self._screened: set[str] = set()
         self._used: set[str | None] = set()
-        self._pending: list[str] = []
+        self._pending: set[str | None] = set()
         self._promising: list[str] = []
         self._barren: set[str] = set()
 
@@ -68,7 +68,7 @@ class Guide:
                 continue
             self._used.add(network)
             if self.candidates.meter.confirms(arch, carefully=True):
-                self._pending.append(arch)
+                self._pending.add(arch)
                 return arch
         return None
 
@@ -85,8 +85,7 @@ class Guide:
 
     def release(self, arch: str | None) -> None:
         """Give back a proposal that was not trained."""
-        if arch in self._pending:
-            self._pending.remove(arch)
+        self._pending.discard(arch)
         if arch and arch not in self._accuracies:
             self._used.discard(self.candidates.space.simplify(arch))
 

@@ -2,6 +2,7 @@ import json
 import pickle
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def fitted(general):
 
 
 def test_the_regression_equals_scikit_learns(monkeypatch):
-    for name, value in (("CURVED_SHARES", 0.5), ("SIGNALS", 0.3), ("NOISES", 0.1)):
+    for name, value in (("SIGNALS", 0.3), ("NOISES", 0.1)):
         monkeypatch.setattr(regression, name, [value])
     points, new = np.random.default_rng(0).normal(size=(2, 20, 4))
     targets = np.sin(points).sum(1)
@@ -72,7 +73,7 @@ def test_only_the_order_of_the_metric_matters(general, fitted):
 
 def test_a_calibrated_score_is_the_same_by_every_route(fitted, tmp_path):
     fitted.calibration.save(tmp_path / "c.json")
-    assert json.loads((tmp_path / "c.json").read_text())["format"] == 1
+    assert json.loads((tmp_path / "c.json").read_text())["format"] == 2
     expected = fitted.score_many(ARCHS[-3:])[0]
     for scorer in (
         Scorer(**OPTIONS, calibration=tmp_path / "c.json"),
@@ -103,7 +104,7 @@ def test_noise_is_said_to_be_untrustworthy(general):
 @pytest.mark.parametrize(
     ("count", "accuracies", "cause"),
     [
-        (9, range(9), "from 10"),
+        (4, range(4), "from 5"),
         (11, range(10), "11 networks but 10"),
         (10, [1] * 10, "equal"),
         (10, [*range(9), np.nan], "number 9"),
@@ -126,7 +127,7 @@ def test_a_calibration_that_does_not_apply_is_refused_or_pointed_out(fitted, tmp
     path = tmp_path / "c.json"
     fitted.calibration.save(path)
     saved = json.loads(path.read_text())
-    for change, cause in (({"format": 2}, "Upgrade"), ({"bumps": [1]}, "damaged")):
+    for change, cause in (({"format": 3}, "Upgrade"), ({"bumps": [1]}, "damaged")):
         path.write_text(json.dumps(saved | change))
         with pytest.raises(InputError, match=cause):
             Scorer(calibration=path)
@@ -140,6 +141,8 @@ def test_a_calibration_that_does_not_apply_is_refused_or_pointed_out(fitted, tmp
         *({"names": value} for value in (None, "score", [1], [])),
         *({"settings": value} for value in (None, [], {"method": ["screen"]})),
         *({"scaling": value} for value in (None, "a", [[0.0]])),
+        *({"archs": value} for value in (None, "abc", [1] * 30, ["a"])),
+        *({"accuracies": value} for value in (None, ["high"] * 30, [None] * 30, [1])),
         {"format": None},
     ],
     ids=str,
@@ -167,6 +170,68 @@ def test_an_older_calibration_opens_and_gives_the_command_that_remakes_it(
     program, *words = shlex.split(str(refusal.value).rpartition(": ")[2])
     assert (program, run(*words, "--jobs", 1).exit_code) == ("nasprobe", 0)
     assert abs(Scorer(calibration="my results.json", seed=2)(0)) < 3
+
+
+def outdated(path):
+    saved = json.loads(path.read_text())
+    saved["settings"]["method_version"] -= 1
+    path.write_text(json.dumps(saved | {"slopes": [0] * len(saved["slopes"])}))
+    return path
+
+
+def test_a_later_score_refits_it_from_its_own_file(fitted, tmp_path):
+    fitted.calibration.save(path := tmp_path / "c.json")
+    before = outdated(path).read_text()
+    later = Scorer(**OPTIONS, calibration=path)
+    assert later.calibration.archs == tuple(ARCHS[:30])
+    assert later.calibration.accuracies == tuple(-LOSSES[:30])
+    assert later(ARCHS[-1]) == fitted(ARCHS[-1])
+    assert path.read_text() == before
+
+
+@pytest.mark.filterwarnings("ignore:None of the calibrated")
+def test_factories_are_refitted_only_by_the_command(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("wide_nets.py").write_text(
+        "from torch.nn import *\ncalls = []\n"
+        "def mlp(n): calls.append(n); return Sequential(Linear(12, n), ReLU(), Linear(n, 2))"
+    )
+    Path("t.csv").write_text(
+        "arch,f1\n" + "".join(f"wide_nets:mlp({n}),{n}\n" for n in range(2, 7))
+    )
+    options = "--method", "screen", "--input-shape", 12, "--jobs", 1
+    assert run("calibrate", "--truth", "t.csv", *options).exit_code == 0
+    (calls := sys.modules["wide_nets"].calls).clear()
+    scorer = Scorer(
+        method="screen", input_shape=(12,), calibration=outdated(Path("calibration.json"))
+    )
+    with pytest.raises(InputError, match=r"--truth calibration\.json") as refusal:
+        scorer(mlp(None, 8, 1))
+    assert not calls
+    assert run(*shlex.split(str(refusal.value).rpartition(": ")[2])[1:]).exit_code == 0
+    assert json.loads(Path("refitted.json").read_text())["accuracies"] == calls == [2, 3, 4, 5, 6]
+
+
+@pytest.mark.filterwarnings("ignore:None of the calibrated")
+def test_modules_are_given_again_to_refit(general, tmp_path):
+    models = [mlp(None, width, 1) for width in range(2, 7)]
+    general.calibrate(models, range(5)).calibration.save(path := tmp_path / "c.json")
+    later = Scorer(**OPTIONS, calibration=outdated(path))
+    with pytest.raises(InputError, match=r"Scorer\.calibrate"):
+        later(models[0])
+    scores = later.calibrate(models, later.calibration.accuracies).score_many(models)
+    assert (np.diff(scores) > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:None of the calibrated")
+def test_five_results_are_better_than_none(general):
+    scores = general.score_many(ARCHS[30:])
+    before, after = spearmanr(scores, -LOSSES[30:]).statistic, []
+    for rows in np.arange(30).reshape(6, 5):
+        five = general.calibrate([ARCHS[row] for row in rows], -LOSSES[rows])
+        after.append(spearmanr(five.score_many(ARCHS[30:]), -LOSSES[30:]).statistic)
+    assert min(after) > before
 
 
 def test_the_commands_calibrate_and_score(run_json, data_dir, tmp_path):

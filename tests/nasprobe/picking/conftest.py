@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from entanglement.samples import learners
-from nasprobe.picking import candidates, clock, preview, run
+from nasprobe.picking import clock, planning
 from nasprobe.report import evidence
+from nasprobe.searching import guide
 
 
 @pytest.fixture(autouse=True)
@@ -13,9 +14,11 @@ def ticks(monkeypatch):
     """A clock on which every look takes a fifth of a second, and a small pool."""
     counter = itertools.count()
     monkeypatch.setattr(clock, "now", lambda: next(counter) / 5)
-    monkeypatch.setattr(run, "SCORED", 8)
-    monkeypatch.setattr(preview, "SCORED", 8)
-    monkeypatch.setattr(candidates, "CHUNK", 6)
+    monkeypatch.setattr(guide, "FIRST_DRAWS", 6)
+    monkeypatch.setattr(guide, "PARENTS", 1)
+    monkeypatch.setattr(guide, "CHILDREN", 1)
+    monkeypatch.setattr(guide, "FRESH_DRAWS", 1)
+    monkeypatch.setattr(planning, "FIRST_LOOK", 18)
     monkeypatch.setattr(learners, "MIN_STEPS", 5)
     monkeypatch.setattr(evidence, "CURVE_PIXELS", 6)
     monkeypatch.setattr(evidence, "CURVE_SAMPLES", 8)

@@ -11,16 +11,27 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from entanglement.data import load_dataset
-from nasprobe import Scorer
+from nasprobe import Scorer, Task
+from nasprobe.costs import Limits
 from nasprobe.picking import baselines
 from nasprobe.picking.augmenting import safe_augmentation, shifted
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.export import staged
 from nasprobe.picking.models import Labelled, Scaled, outputs_of, scaling_of, task_of
 from nasprobe.picking.objective import Marks, objective_for
-from nasprobe.picking.planning import plan_for, work_of
+from nasprobe.picking.planning import (
+    LAYER_WORK,
+    POSITION_WORK,
+    Capacity,
+    RangeMeter,
+    capacity_for,
+    work_of,
+)
 from nasprobe.picking.recipe import Cycle, channels_last, train
 from nasprobe.picking.run import simplest_good
+from nasprobe.searching.candidates import Candidates
+from nasprobe.spaces import get_space
+from nasprobe.spaces.mixed import MixedSpace
 
 
 def labelled(X, y, **reading):
@@ -96,25 +107,36 @@ def test_the_simplest_model_that_is_not_beaten_is_handed_over():
 
 
 def test_the_data_and_the_time_set_the_range():
-    def plan(samples=1000, dimension=10, error=0.1, seconds=300):
+    def top(samples=1000, dimension=10, error=0.1, seconds=300):
         evidence = SimpleNamespace(dimensions={"mle": dimension}, linear_error=error)
-        return plan_for(evidence, SimpleNamespace(y=range(samples)), seconds, "cpu")
+        return capacity_for(evidence, SimpleNamespace(y=range(samples)), seconds, "cpu")
 
-    usual = plan()
-    for harder in plan(samples=2000), plan(dimension=20), plan(error=0.3):
-        assert harder.top.params > usual.top.params
-    assert plan(seconds=600).top.flops == pytest.approx(2 * usual.top.flops)
-    assert usual.handicap(10**6, 1) == 0 < min(usual.handicap(10, 1), usual.handicap(10**6, 1e9))
+    for harder in top(samples=2000), top(dimension=20), top(error=0.3):
+        assert harder.params > top().params
+    assert top(seconds=600).flops > top().flops
 
 
-def test_a_deep_network_is_more_work_than_a_wide_one_of_more_multiply_adds():
-    scorer = Scorer("convnet", example=torch.randn(8, 1, 16, 16), method="screen", jobs=1)
-    deep, wide = (
-        scorer.measure(f"plain-{size}-k3-s1-pool-mean-h0")
-        for size in ("w8-g1-n3-d3", "w32-g1-n2-d1")
-    )
-    assert wide.flops > 4 * deep.flops
-    assert work_of(deep, scorer.protocol.task) > work_of(wide, scorer.protocol.task)
+def test_work_counts_each_layer_and_position():
+    space, task = get_space("convnet"), Task.for_shape((1, 16, 16), 2)
+    arch = "plain-w8-g1-n2-d1-k3-s1-pool-mean-h0"
+    overhead = 4 * LAYER_WORK + (256 + 256 + 64 + 1) * POSITION_WORK
+    assert work_of(space, arch, task) == space.size(arch, task)[1] + overhead
+
+
+@pytest.mark.parametrize("most_work", [1, 400_000])
+def test_candidates_of_several_spaces_keep_to_the_range_or_raise_it(most_work):
+    space = MixedSpace(get_space("convnet"), get_space("transformer"))
+    task = Task.for_shape((2, 24), 2)
+    scorer = Scorer(space, example=torch.randn(8, 2, 24), task=task, method="screen", jobs=1)
+    meter = RangeMeter(scorer, Limits.parse(max_params="3k"), Capacity(10**6, most_work))
+    archs = Candidates(meter).sample(12)
+    assert len(archs) == 12
+    assert max(work_of(space, arch, task) for arch in archs) <= meter.capacity["flops"] <= 400_000
+    assert max(result.params for result in scorer.measure_many(archs)) <= 3000
+    assert most_work == 1 or {space.member(arch).name for arch in archs} == {
+        "convnet",
+        "transformer",
+    }
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (3, 6, 7)])

@@ -85,6 +85,45 @@ def test_it_keeps_to_the_limits_and_stops_when_they_leave_nothing(scorer):
     assert sorted(found.params) == [6, 9, 9]
 
 
+@pytest.mark.parametrize("max_params", [None, 15])
+def test_a_baseline_is_trained_first_and_set_beside_the_finds(max_params, scorer):
+    own, train = "width=5,depth=1,kind=a", Trainer()
+    found = search(scorer, "guided", 6, evaluate=train, baseline=own, max_params=max_params)
+    assert (train.calls[0], len(set(train.calls))) == (own, 6)
+    assert (own in found.arch.tolist()) == (max_params is None)
+    assert found.gain.tolist() == [accuracy(arch) - accuracy(own) for arch in found.arch]
+    assert (found.attrs["baseline"]["arch"], found.attrs["baseline"]["accuracy"]) == (own, 80)
+
+
+@pytest.mark.parametrize("algorithm", ["random", "evolution"])
+def test_a_search_by_the_score_starts_from_a_baseline(algorithm, scorer):
+    own = {"width": 3, "depth": 2, "kind": "b"}
+    found = search(scorer, algorithm, 10, baseline=own)
+    assert (len(found), SPACE.parse(own) in found.arch.tolist()) == (10, True)
+    assert found.gain.tolist() == (found.params - 15).tolist()
+    changes = [sum(own[n] != v for n, v in SPACE.choices(arch).items()) for arch in found.arch]
+    assert (changes.count(1) >= 5) == (algorithm == "evolution")
+
+
+def test_the_command_shows_a_baseline_that_misses_the_limits(run, run_json):
+    words = "search", "--method", "screen", "--budget", 5, "--max-params", "0.3M", "--jobs", 1
+    found = run_json(*words, "--baseline", 6111)
+    assert found["baseline"]["params"] > 300_000 >= max(row["params"] for row in found["results"])
+    assert found["results"][0]["gain"] == found["results"][0]["score"] - found["baseline"]["score"]
+    assert " * " in run(*words, "--baseline", 6111).stdout.split("\n\n")[0].splitlines()[-1]
+    assert "is disconnected" in run(*words, "--baseline", "-,-,-,-,-,-").stderr
+    with pytest.raises(InputError, match="from_choices"):
+        search(Scorer(), baseline=nn.Linear(2, 2))
+
+
+def test_proposals_that_train_together_differ():
+    space = Space.from_choices(build, CHOICES | {"width": [4], "depth": [1]} | {"kind": range(30)})
+    scorer = Scorer(space, example=torch.eye(8, 2), method=Width(), samples=4, jobs=1)
+    guide = Guide(Candidates(Meter(scorer, Limits())))
+    first, second = (space.choices(guide.ask())["kind"] for _ in range(2))
+    assert abs(first - second) >= 15
+
+
 def test_a_failed_training_is_recorded_and_skipped(scorer):
     answers = iter([math.nan, None, torch.tensor(0.5), math.inf, "0.7", 0.25])
     found = search(scorer, "guided", 7, evaluate=lambda arch: next(answers))
