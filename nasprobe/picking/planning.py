@@ -36,10 +36,10 @@ PARAMS_PER_VALUE = 4
 ENTANGLEMENT_WEIGHT = 10
 MIN_PARAMS = 5000
 # Work trained through in a second: see `work_of`. The card's figure is a guess.
-TRAINING_SPEED = {"cpu": 3.8e9, "cuda": 3e11}
+TRAINING_SPEED = {"cpu": 5e9, "cuda": 3e11}
 POSITION_WORK, LAYER_WORK = 270, 25_000
 FINAL_SHARE = 0.5  # of the whole run, about
-LEAST_SEEN = 2000  # samples to train through, over the root of their number: 20 epochs of 10,000
+WORK_PER_SEEN = 15  # more time goes half to a larger network, and half to seeing more samples
 # The range is raised until it holds this many of the smallest third of a first look.
 FIRST_LOOK, LEAST_FITTING = 48, 4
 TOO_LARGE = 1000
@@ -111,8 +111,8 @@ def capacity_for(evidence: Evidence, data: Dataset, seconds: float, device: str)
     samples, dimension = len(data.y), evidence.dimensions["mle"] or data.X[0].size ** 0.5
     difficulty = 1 + ENTANGLEMENT_WEIGHT * evidence.linear_error
     params = max(PARAMS_PER_VALUE * samples * dimension * difficulty, MIN_PARAMS)
-    work = TRAINING_SPEED[device.partition(":")[0]] * FINAL_SHARE * seconds / math.sqrt(samples)
-    return Capacity(round(params), math.ceil(work / LEAST_SEEN))
+    all_work = TRAINING_SPEED[device.partition(":")[0]] * FINAL_SHARE * seconds
+    return Capacity(round(params), math.ceil(math.sqrt(WORK_PER_SEEN * all_work)))
 
 
 def work_of(space: Space, arch: str, task: Task) -> float:
