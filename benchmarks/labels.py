@@ -29,6 +29,11 @@ GRID = [
     CONSTANTS._replace(separation=weight, floor=floor)
     for weight, floor in itertools.product((0, 2, 4, 6, 8, 12, 16, 24), (0.02, 0.05, 0.1, 0.2))
 ]
+SIZE_GRID = [
+    CONSTANTS._replace(large=large, learning=learning)
+    for large, learning in itertools.product((11, 12, 13), (0, 3, 7, 15))
+]
+SCREEN = CONSTANTS._replace(separation=0, learning=0)  # over three draws
 LAYER_MEASURES = ("fisher_s", "f_mean", "f_std", "cmean", "cstd")
 MEASURE_WEIGHTS = (-4, -2, -1, -0.5, 0, 0.5, 1, 2, 4)
 CIFAR_ROWS = {
@@ -37,7 +42,7 @@ CIFAR_ROWS = {
     "darts_surrogate": 60,
     "macro": 100,
     "graph2nn_mlp": 100,
-    "zoo_cifar10": 25,
+    "zoo_cifar10": 20,
 }
 SHORT_RESULTS, SPLITS = 10, 20
 
@@ -60,8 +65,8 @@ def scored(dataset, models) -> pd.DataFrame:
 
 
 def rescored(table: pd.DataFrame, constants=CONSTANTS) -> pd.Series:
-    """With a weight of 0 it is the structure alone, which is `screen` over three draws."""
-    return table.score - table.label_term + label_term(table.separation, constants)
+    structure = table.score - table.label_term
+    return structure + label_term(table.separation, structure, constants)
 
 
 def built(trained: pd.DataFrame):
@@ -95,7 +100,7 @@ def pools() -> None:
         rows = []
         for data, table in pool_tables(name).items():
             left_out = best(GRID, rescored, others(first, data)) if data in first else CONSTANTS
-            screen, scores = rescored(table, GRID[0]), rescored(table, left_out)
+            screen, scores = rescored(table, SCREEN), rescored(table, left_out)
             rankings = table.flops, screen, table.separation, rescored(table), scores
             figures = [f"{spearman(ranking, table.accuracy):.2f}" for ranking in rankings]
             lost = [lost_by_best_three(table.assign(score=s)) for s in (screen, scores)]
@@ -154,14 +159,19 @@ def short() -> None:
 
 
 def families() -> None:
-    rows = []
+    tables, rows = {}, []
     for name in available(list(CIFAR_ROWS)):
         sample = FAMILIES[name].sample()[: CIFAR_ROWS[name]]
         models = map(FAMILIES[name].build, sample.arch)
         table = kept(f"family {name}", functools.partial(scored, "cifar10", models))
-        rankings = table.flops, rescored(table, GRID[0]), rescored(table)
-        rows.append([name, len(table), *(f"{spearman(r, sample.accuracy):.3f}" for r in rankings)])
-    print_table(["family", "networks", "multiply-adds", "`screen`", "`geometry`"], with_mean(rows))
+        tables[name] = table.assign(accuracy=sample.accuracy)
+    for name, table in tables.items():
+        left_out = best(SIZE_GRID, rescored, others(tables, name))
+        options = SCREEN, CONSTANTS, left_out, CONSTANTS._replace(learning=0)
+        rankings = table.flops, *(rescored(table, constants) for constants in options)
+        rows.append([name, len(table), *(f"{spearman(r, table.accuracy):.3f}" for r in rankings)])
+    header = ["multiply-adds", "`screen`", "`geometry`", "left out", "without the part for size"]
+    print_table(["family", "networks", *header], with_mean(rows))
 
 
 PARTS = {part.__name__: part for part in (pools, measures, short, families)}

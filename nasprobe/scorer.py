@@ -156,7 +156,8 @@ class Scorer:
             "device": "cpu" if scheduler else device,
         }
         data = probing_samples(dataset, example, samples, seed, side, shape, **reading)
-        reads_targets = found_method.reads_targets and not blocks
+        block_names = _names("blocks", blocks)
+        reads_targets = found_method.reads_targets and not block_names
         protocol = Protocol(
             task=task_for(found_space, task, None if embed else dataset, data.tasks, side),
             data=data,
@@ -169,7 +170,7 @@ class Scorer:
             reference_alpha=reference_alpha,
             device=device,
             jobs=resolve_jobs(jobs),
-            blocks=_names("blocks", blocks),
+            blocks=block_names,
             features=features,
             input_shape=shape,
             image_size=side,

@@ -95,7 +95,8 @@ def layers(
     write_result(out, payload, rows)
     columns, guide = (HEALTH_COLUMNS, HEALTH_GUIDE) if keep_weights else (COLUMNS, GUIDE)
     if table.separation.notna().any():
-        columns, guide = columns | {"separation": ("separation", ".2f")}, guide + LABEL_GUIDE
+        narrower = {name: column for name, column in columns.items() if name != "params"}
+        columns, guide = narrower | {"separation": ("separation", ".2f")}, guide + LABEL_GUIDE
     if keep_weights:
         is_faulty = any(table.diagnosis)
         guide += " A ! marks a layer that goes wrong." if is_faulty else " No layer goes wrong."

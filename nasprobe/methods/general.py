@@ -39,6 +39,10 @@ class Constants(NamedTuple):
     """The weight of the labels' term."""
     floor: float = 0.05
     """A separation far below it, or as near to 1, is mostly noise."""
+    large: float = 12.0
+    """Past this score of its structure, a network learns features that its start doesn't show."""
+    learning: float = 7.0
+    """What each further point of structure then adds to the labels' term."""
 
 
 CONSTANTS = Constants()
@@ -126,10 +130,11 @@ def _mean(weighted: list[tuple[float, float]]) -> float:
     )
 
 
-def label_term(separation: float, constants: Constants = CONSTANTS) -> float:
+def label_term(separation: float, structure: float, constants: Constants = CONSTANTS) -> float:
     """By the log odds of what is explained, so that hard data and easy data both have a say."""
     odds = (1 + separation / constants.floor) / (1 - separation / (1 + constants.floor))
-    return constants.separation * np.log(odds)
+    learnt = constants.learning * np.maximum(structure - constants.large, 0)
+    return constants.separation * np.log(odds) + learnt
 
 
 def general_score(readings: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:
@@ -141,7 +146,7 @@ def general_score(readings: Mapping[str, float], constants: Constants = CONSTANT
     score, labels = capacity + readings["mixing"] - constants.instability * instability, {}
     if "separation" in readings:
         labels = {"separation": readings["separation"]}
-        labels["label_term"] = label_term(readings["separation"], constants)
+        labels["label_term"] = label_term(readings["separation"], score, constants)
     return {
         "score": score + labels.get("label_term", 0),
         **labels,

@@ -125,7 +125,7 @@ class ModuleProbe(Probe):
         warnings, data, task = self.survey.warnings, self.protocol.data, self.survey.task
         if self.task is None:
             layers = tuple(dict.fromkeys(layer.name for layer in self.survey.live))
-            named, last = self.protocol.features, self._last_layer()
+            named, last = self.protocol.features, self.survey.last
             unnamed = f"input of {last.name}" if last else "output of the model"
             found["input_shape"] = task.input_shape
             found["blocks"] = tuple(named_modules(self.network.model, self.block_names)) or layers
@@ -200,20 +200,16 @@ class ModuleProbe(Probe):
             if not found:
                 raise InputError(f"The model never calls {name!r}, which is named as its features.")
             return found[-1].mean((1, 2))
-        last = self._last_layer()
+        last = self.survey.last
 
         def observe(layer: Layer, inputs: Tensor, output: Tensor) -> None:
             if last and layer.key == last.key:
                 found.append(inputs.mean((1, 2)))
 
-        until = last if last and last.uses == 1 and last.positions >= 1 else None
-        _, outputs = self.network.traced(batch, observe, until=until)
+        _, outputs = self.network.traced(batch, observe, until=self.survey.head)
         if found and last and last.positions >= 1:  # an expert gets only some of the samples
             return torch.stack(found).mean(0)
         return outputs[0].reshape(count(batch), -1).float()
-
-    def _last_layer(self) -> Layer | None:
-        return next((each for each in self.survey.live[::-1] if each.kind != "embedding"), None)
 
     def on_smallest(self, smaller: Sequence[Task], read: Callable[[Task], Value]) -> Value:
         """A flat head or a table of positions fixes the size; then it is read at the real one."""

@@ -13,13 +13,14 @@ from nasprobe.inputs.batches import Batch, copied_to, take
 from nasprobe.inputs.samples import MOST_LABELLED, Samples
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.separation import separation
-from nasprobe.networks.graph import Layer, Node
+from nasprobe.networks.graph import Layer, Node, Read
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.trace import Finished
 from nasprobe.networks.weights import Block, kaiming_by_stage
 
 MOST_STAGES = 8
 MOST_CHANNELS = 1024  # of one layer
+MOST_SOLVED = 640
 SIDES = (16, 32, 64)
 BATCH_VALUES, MOST_BATCHES = 2**20, 5
 
@@ -46,7 +47,7 @@ def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> fl
             if stage < last:  # the last stage's outputs are a random guess at the targets
                 groups.append(_joined([(block.row, outputs) for block, _, outputs in layers]))
     ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
-    return max((separation(groups[:end], targets) for end in ends), default=0.0)
+    return max((separation(_thinned(groups[:end]), targets) for end in ends), default=0.0)
 
 
 def stage_blocks(nodes: Sequence[Node]) -> dict[Layer, Block]:
@@ -62,18 +63,26 @@ def stage_blocks(nodes: Sequence[Node]) -> dict[Layer, Block]:
         if node.layer and node.layer.positions >= 1:
             first_uses.setdefault(node.layer, node)
     depths = sorted({bends[use] for use in first_uses.values() if use.reads})
-    blocks, columns = {}, Counter[int]()
+    blocks, columns, fan_in = {}, Counter[int](), Counter[Node]()
     free: dict[Hashable, Block] = {}
     for layer, use in first_uses.items():
-        stage, source = (
-            (depths.index(bends[use]), use.reads[0].identity) if use.reads else (-1, use)
-        )
-        if source not in free:
-            free[source] = Block(stage, 0, columns[stage])
+        read = use.reads[0] if use.reads else Read(use, use.size)
+        if read.identity not in free:
+            stage = depths.index(bends[use]) if use.reads else -1
+            free[read.identity] = Block(stage, 0, columns[stage])
             columns[stage] += layer.fan_in if use.reads else layer.channels
-        blocks[layer] = block = free[source]
-        free[source] = block._replace(row=block.row + layer.channels)
-    return blocks
+            fan_in[read.node] += layer.fan_in
+        block = free[read.identity]
+        free[read.identity] = block._replace(row=block.row + layer.channels)
+        blocks[layer] = block, read.node
+    return {layer: block._replace(fan_in=fan_in[node]) for layer, (block, node) in blocks.items()}
+
+
+def _thinned(groups: list[Tensor]) -> list[Tensor]:
+    """The regression's time goes with the cube of the samples or the features, the fewer."""
+    if len(groups[0]) <= MOST_SOLVED:
+        return groups
+    return [groups[0], *(group[:, : MOST_SOLVED // len(groups)] for group in groups[1:])]
 
 
 def _joined(outputs: list[tuple[int, Tensor]]) -> Tensor:
@@ -120,7 +129,7 @@ def _pooled(probe: ModuleProbe, batch: Batch, keys: Collection[tuple]) -> dict[t
         elif len(uses) == len(keys) and layer.positions >= 1:
             raise Finished
 
-    probe.network.traced(batch, observe)
+    probe.network.traced(batch, observe, until=probe.survey.head)
     return {
         key: [torch.stack(side).mean(0) for side in zip(*means, strict=True)]
         for key, means in uses.items()
@@ -144,7 +153,7 @@ def _mean_input(layer: Layer, inputs: Tensor, output: Tensor) -> Tensor:
 def _smaller(task: Task) -> list[Task]:
     """Images get a quarter of their side, but from 16 to 32 pixels, and keep their proportions."""
     if task.form != "images":
-        return [shrunk(task, SIDES[-1])]
+        return [shrunk(task, SIDES[0])]
     side = math.sqrt(math.prod(task.input_shape[1:]))
     stretch = max(task.input_shape[1:]) / side
     return [shrunk(task, round(n * stretch)) for n in SIDES if n >= min(side // 4, SIDES[1])]

@@ -50,6 +50,15 @@ class Survey:
     def live_keys(self) -> set[tuple]:
         return {layer.key for layer in self.live}
 
+    @cached_property
+    def last(self) -> Layer | None:
+        return next((layer for layer in self.live[::-1] if layer.kind != "embedding"), None)
+
+    @property
+    def head(self) -> Layer | None:
+        """The last layer, if a pass that wants only its input may end there."""
+        return self.last if self.last and self.last.uses == 1 and self.last.positions >= 1 else None
+
 
 def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Survey:
     """On the first of ``tasks`` whose input the network accepts."""

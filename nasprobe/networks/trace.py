@@ -176,7 +176,10 @@ class Trace(EagerMode):
     def _note_folding(self, before: Tensor, after: Any) -> None:
         """A linear layer flattens all axes but the last, which hides the axis of the samples."""
         if before.ndim > 2 and getattr(after, "ndim", 0) == 2 and before.layout is torch.strided:
-            self._folded = after.data_ptr(), before.shape
+            rows = before.shape[:-1]
+            if rows.numel() != len(after):  # attention also joins its heads into the last axis
+                rows = torch.Size([len(before), len(after) // max(len(before), 1)])
+            self._folded = after.data_ptr(), rows
 
     def _product(self, node: Node, factors: tuple, flops: float, result: Tensor) -> None:
         left, right = factors
@@ -213,9 +216,9 @@ class Trace(EagerMode):
     def _show(self, layer: Layer, inputs: Tensor, result: Tensor) -> None:
         is_dense = inputs.layout is torch.strided
         if self.watch.observe and is_dense and inputs.shape[:-1].numel() >= self.samples:
-            start, shape = self._folded
-            is_folded = start == inputs.data_ptr() and shape[:-1].numel() == len(inputs)
-            axes = shape[:-1] if is_folded and inputs.ndim == 2 else inputs.shape[:-1]
+            start, rows = self._folded
+            is_folded = start == inputs.data_ptr() and rows.numel() == len(inputs)
+            axes = rows if is_folded and inputs.ndim == 2 else inputs.shape[:-1]
             maps = (as_maps(side.reshape(*axes, -1), self.samples) for side in (inputs, result))
             self.watch.observe(layer, *maps)
 

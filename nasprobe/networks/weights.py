@@ -55,6 +55,8 @@ class Block(NamedTuple):
     stage: int
     row: int
     column: int
+    fan_in: int = 0
+    """With that of the layers that read the other slices of the same values."""
 
 
 def kaiming_by_stage(
@@ -67,10 +69,10 @@ def kaiming_by_stage(
     rows, fan_in = shape[0], math.prod(shape[1:])
     if place not in blocks or rows * ROW_STEP + fan_in > BANK_SIZE:
         return kaiming_from_bank(shape, gain, seed, number, place)
-    stage, row, column = blocks[place]
+    stage, row, column, whole_fan_in = blocks[place]
     start = (_number_of((number, stage)) + row * ROW_STEP + column) % BANK_SIZE
     block = _bank(seed).as_strided((rows, fan_in), (ROW_STEP, 1), start)
-    return (block.contiguous() * (gain * math.sqrt(3 / fan_in))).view(shape)
+    return (block.contiguous() * (gain * math.sqrt(3 / max(fan_in, whole_fan_in)))).view(shape)
 
 
 @functools.lru_cache(maxsize=2)

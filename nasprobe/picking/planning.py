@@ -38,6 +38,7 @@ MIN_PARAMS = 5000
 # Work trained through in a second: see `work_of`. The card's figure is a guess.
 TRAINING_SPEED = {"cpu": 5e9, "cuda": 3e11}
 POSITION_WORK, LAYER_WORK = 270, 25_000
+TABLE_EPOCHS = 6  # as a multiple of those that images need
 FINAL_SHARE = 0.5  # of the whole run, about
 WORK_PER_SEEN = 15  # more time goes half to a larger network, and half to seeing more samples
 # The range is raised until it holds this many of the smallest third of a first look.
@@ -118,18 +119,19 @@ def capacity_for(evidence: Evidence, data: Dataset, seconds: float, device: str)
 def work_of(space: Space, arch: str, task: Task) -> float:
     """The time to learn from one sample, in multiply-adds. Each layer and position adds to it."""
     work = space.size(arch, task)[1]
+    if task.form == "vectors":
+        return TABLE_EPOCHS * work
 
     def add(layer: Any, _: Any, output: Tensor) -> None:
         nonlocal work
         work += LAYER_WORK + POSITION_WORK * output[0].numel() // len(layer.weight)
 
-    if task.form != "vectors":
-        with own_random_state(), torch.no_grad():
-            model = space.build(arch, task).eval()
-            for layer in model.modules():
-                if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
-                    layer.register_forward_hook(add)
-            model(torch.zeros(1, *task.input_shape))
+    with own_random_state(), torch.no_grad():
+        model = space.build(arch, task).eval()
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
+                layer.register_forward_hook(add)
+        model(torch.zeros(1, *task.input_shape))
     return work
 
 

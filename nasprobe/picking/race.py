@@ -87,13 +87,15 @@ class Race:
         wanted = FINALISTS_PER_ROOT * math.sqrt(timer.left * self.jobs)
         turns = math.ceil(min(max(wanted, MIN_FINALISTS), MAX_FINALISTS) / self.jobs)
         trial_seconds = TRIAL.share * timer.left / turns
-        for turn in range(turns):
-            share = LATER_SCORING_SHARE / turns if turn else FIRST_SCORING_SHARE
-            if not (entered := self._enter(guide, timer.share(share))):
+        scoring, later = timer.share(FIRST_SCORING_SHARE), LATER_SCORING_SHARE * timer.left / turns
+        for _ in range(turns):
+            if not (entered := self._enter(guide, scoring)):
                 break
+            overrun = scoring.spent - scoring.seconds
             self._round(entered, TRIAL, trial_seconds)
             for finalist in entered:
                 guide.tell(finalist.result.arch, finalist.trial.merit[0])
+            scoring = Timer(later, spent=overrun)
         if not self.finalists:
             raise guide.candidates.meter.unmet()
 

@@ -13,7 +13,7 @@ FIRST_DRAWS = 200
 PARENTS = 4  # of the best trained, and as many of the most promising
 CHILDREN = 3
 FRESH_DRAWS = 4
-CHUNK = 12  # screened between two looks at the clock
+CHUNK = 8  # screened between two looks at the clock
 
 
 class Guide:

@@ -101,6 +101,14 @@ def test_the_score_is_the_sum_of_its_terms(digits):
     assert result.fisher_s > 1
 
 
+def test_among_large_networks_the_structure_counts_eightfold(digits):
+    terms = digits.measure(convolutions(512)).details
+    excess, explained = terms["capacity"] + terms["mixing"] - 12, terms["separation"]
+    odds = math.log((explained + 0.05) / (1.05 - explained)) - math.log(0.05 / 1.05)
+    assert excess > 0
+    assert terms["label_term"] == pytest.approx(12 * odds + 7 * excess)
+
+
 def as_file(X, y, folder):
     pd.DataFrame(X).add_prefix("x").assign(target=y).to_csv(folder / "t.csv", index=False)
     return {"dataset": folder / "t.csv", "label": "target"}
@@ -173,6 +181,12 @@ def test_a_convolution_over_patches_scores_as_a_linear_layer_on_them(side, digit
     head = nn.ReLU(), nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(8, 10)
     convolved, linear = (digits(nn.Sequential(first, *head)) for first in firsts)
     assert convolved == pytest.approx(linear, abs=0.01)
+
+
+def test_attention_that_puts_the_tokens_first_is_read_by_sample(digits):
+    stock = nn.MultiheadAttention(8, 2, batch_first=True)
+    model = Lambda(lambda x, attend: attend(rows := x[:, 0], rows, rows)[0], stock)
+    assert digits.layers(model).separation.min() > 0.1
 
 
 def test_width_never_scores_lower_and_a_linear_twin_does(digits):
