@@ -44,7 +44,7 @@ CIFAR_ROWS = {
     "graph2nn_mlp": 100,
     "zoo_cifar10": 20,
 }
-SHORT_RESULTS, SPLITS = 10, 20
+KNOWN_RESULTS, SPLITS = (5, 10, 20), 20
 
 
 def kept(name: str, compute) -> pd.DataFrame:
@@ -116,46 +116,46 @@ def layer_means(trained: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame([scorer.layers(model)[list(LAYER_MEASURES)].mean() for model in models])
 
 
-def measures() -> None:
-    """Each of the paper's measures, as the log of its mean over the layers, beside the score."""
-    tables = {
+def with_layer_means(name: str) -> dict[str, pd.DataFrame]:
+    return {
         data: table.assign(**np.log(kept(f"{data}.layers", functools.partial(layer_means, table))))
-        for data, table in pool_tables("first").items()
+        for data, table in pool_tables(name).items()
     }
+
+
+def measures() -> None:
+    """Each of the paper's measures, as the log of its mean over the layers, added to the score."""
+    first, second = map(with_layer_means, pool.POOLS)
     rows = []
     for name in LAYER_MEASURES:
 
-        def added(table: pd.DataFrame, weight: float, name: str = name, base: float = 1):
+        def added(table: pd.DataFrame, weight: float, name: str = name) -> pd.Series:
             values = table[name].fillna(table[name].mean()).fillna(0)
-            return base * rescored(table) + weight * values / (values.std() or 1)
+            return table.score + weight * values / (values.std() or 1)
 
-        figures = []
-        for ranking in functools.partial(added, base=0), added:
-            weights = {
-                data: best(MEASURE_WEIGHTS, ranking, others(tables, data)) for data in tables
-            }
-            left_out = [spearman(ranking(t, weights[d]), t.accuracy) for d, t in tables.items()]
-            figures.append(f"{np.mean(left_out):.3f}")
-        rows.append([f"`{name}`", *figures])
-    print_table(["mean over layers of", "alone", "added to `geometry`"], rows)
+        def gain(data: str, table: pd.DataFrame, added=added) -> float:
+            scores = added(table, best(MEASURE_WEIGHTS, added, others(first, data)))
+            return spearman(scores, table.accuracy) - spearman(table.score, table.accuracy)
+
+        gains = (np.mean([gain(*item) for item in tables.items()]) for tables in (first, second))
+        rows.append([f"`{name}`", *(f"{mean:+.3f}" for mean in gains)])
+    print_table(["added to `geometry`", "first pool", "second pool"], rows)
 
 
 def short() -> None:
-    """A calibration on ten trainings, judged by the full trainings of the other networks."""
-    rows = []
-    for name in pool.POOLS:
+    """A calibration on a few trainings, judged by the full trainings of the other networks."""
+    tables, rows = [table for name in pool.POOLS for table in pool_tables(name).values()], []
+    for count in KNOWN_RESULTS:
         figures, rng = [], np.random.default_rng(0)
-        for table, _ in itertools.product(pool_tables(name).values(), range(SPLITS)):
+        for table, _ in itertools.product(tables, range(SPLITS)):
             shuffled = table.iloc[rng.permutation(len(table))]
-            known, rest = shuffled[:SHORT_RESULTS], shuffled[SHORT_RESULTS:]
-            fits = (
-                fit_calibration(list(known.result), known[n].values) for n in ("short", "accuracy")
-            )
-            rankings = rest.score, *(fit.scores(list(rest.result)) for fit in fits), rest.short
+            known, rest = shuffled[:count], shuffled[count:]
+            results = known[["tenth", "quarter", "accuracy"]].to_numpy().T
+            fits = (fit_calibration(list(known.result), values) for values in results)
+            rankings = rest.score, *(fit.scores(list(rest.result)) for fit in fits)
             figures.append([spearman(ranking, rest.accuracy) for ranking in rankings])
-        rows.append([name, *(f"{mean:.2f}" for mean in np.mean(figures, 0))])
-    header = ["uncalibrated", "from 10 short", "from 10 full", "a short training of each"]
-    print_table(["pool", *header], rows)
+        rows.append([count, *(f"{mean:.2f}" for mean in np.mean(figures, 0))])
+    print_table(["results", "uncalibrated", "a tenth", "a quarter", "all of the steps"], rows)
 
 
 def families() -> None:

@@ -53,8 +53,8 @@ TRANSNAS_TASKS = (
     "normal",
     "autoencoder",
 )
-SIZES, SPLITS = (10, 30, 100), 20
-LEAST_TESTED = 30
+SIZES, SPLITS = (5, 10, 30, 100), 60
+LEAST_TESTED = FOREST_FROM = 30
 CHOICES = {
     "nb201": r"(\w+)~",
     "transnas_micro": r"(?<=[-_\d])(\d)(?=[\d_]*$)",
@@ -214,14 +214,17 @@ def calibration() -> None:
                 scores[is_ok] = fitted.scores(list(itertools.compress(results, is_ok)))
                 found.append(spearman(scores[rest], truth[rest]))
                 errors[size].append((name, (fitted.spearman or 0) - found[-1]))
-                if one_hot is not None and size > SIZES[0]:
+                if one_hot is not None and size >= FOREST_FROM:
                     model = RandomForestRegressor(50, random_state=0)
                     model.fit(one_hot[known], rankdata(truth[known]))
                     trees.append(spearman(model.predict(one_hot[rest]), truth[rest]))
-            ours.append(f"{np.mean(found):.2f}")
-            forest += [f"{np.mean(trees):.2f}" if trees else ""] * (size > SIZES[0])
-        rows.append([name, len(table), f"{spearman(table.score, truth):.2f}", *ours, *forest])
-    header = [*(f"from {n}" for n in SIZES), *(f"forest, from {n}" for n in SIZES[1:])]
+            ours.append(f"{np.mean(found):.3f}")
+            forest += [f"{np.mean(trees):.2f}" if trees else ""] * (size >= FOREST_FROM)
+        rows.append([name, len(table), f"{spearman(table.score, truth):.3f}", *ours, *forest])
+    header = [
+        *(f"from {n}" for n in SIZES),
+        *(f"forest, from {n}" for n in SIZES if n >= FOREST_FROM),
+    ]
     print_table(["family", "networks", "general", *header], with_mean(rows))
     gaps = {size: pd.DataFrame(each, columns=["family", "gap"]) for size, each in errors.items()}
     rows = [

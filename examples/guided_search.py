@@ -19,7 +19,7 @@ def perceptron(task, width, depth, activation):
 
 
 choices = {"width": [8, 16, 32, 64], "depth": [1, 2, 4], "activation": [nn.ReLU, nn.Tanh]}
-scorer = Scorer(Space.from_choices(perceptron, choices), (X, y), method="screen", jobs=1)
+scorer = Scorer(Space.from_choices(perceptron, choices), (X, y), jobs=1)
 
 
 def train(arch: str, rate: float = 0.02) -> float:
@@ -34,8 +34,9 @@ def train(arch: str, rate: float = 0.02) -> float:
     return (model(X[1200:]).argmax(1) == y[1200:]).float().mean().item()
 
 
-found = search(scorer, "guided", budget=5, evaluate=train, max_params="5k")
-print(found[["arch", "params", "score", "accuracy"]])
+mine = {"width": 16, "depth": 2, "activation": nn.ReLU}
+found = search(scorer, "guided", budget=5, evaluate=train, max_params="5k", baseline=mine)
+print(found[["arch", "params", "score", "accuracy", "gain"]])
 
 # The sampler chooses the architecture, and leaves the learning rate to Optuna's TPE.
 sampler = GuidedSampler(scorer, max_params="5k")

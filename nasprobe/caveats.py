@@ -24,7 +24,8 @@ def calibration_warnings(scorer: "Scorer") -> list[str]:
         for name in COMPARED
         if fitted.settings.get(name, now[name]) != now[name]
     ]
-    if not changes and fitted.settings.get("images_digest") not in (None, now["images_digest"]):
+    digests = {"images_digest", "targets_digest"} & fitted.settings.keys() & now.keys()
+    if not changes and any(fitted.settings[name] != now[name] for name in digests):
         changes = ["other data"]
     if not changes and scorer._is_space_changed:
         changes = [f"other networks than the space {now['space']} now builds"]

@@ -2,6 +2,9 @@
 
 import sys
 
+import labels
+import pandas as pd
+import pool
 import pytest
 import ranking
 from families import FAMILIES
@@ -26,6 +29,18 @@ def test_the_score_ranks_better_than_the_multiply_adds(family, rows, least, tmp_
     results = run.results()
     by_score, by_flops = (spearmanr(results[n], results.accuracy)[0] for n in ("score", "flops"))
     assert by_score > max(least, by_flops)
+
+
+@pytest.mark.parametrize("data", ["spoken", "cells"])
+def test_the_labels_rank_a_mixed_pool_better_than_the_structure(data, data_dir, monkeypatch):
+    monkeypatch.setenv("NASPROBE_DATA", str(data_dir))
+    trained = pd.read_csv(pool.TABLE).query("data == @data").sort_values("arch")[::2]
+    dataset, models = labels.built(trained)
+    scorers = (
+        ranking.Scorer(dataset=dataset, method=name, inits=1) for name in ("geometry", "screen")
+    )
+    full, screen = (spearmanr(s.score_many(models), trained.accuracy)[0] for s in scorers)
+    assert full > max(0.6, screen + 0.1)
 
 
 def test_the_builders_have_the_sizes_that_the_table_gives():

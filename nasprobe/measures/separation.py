@@ -11,7 +11,7 @@ from entanglement.measures.ridge import left_out_errors
 
 PENALTIES = (0.03, 0.3, 3.0, 30.0)  # for features whose variances add up to 1
 QUIET = 0.001  # a channel with under this share of the mean deviation is not scaled up in full
-CHANCE = 10  # about one in a thousand sets of random labels passes it
+CHANCE = 10  # random targets seldom explain more than this over the samples and the columns
 UNPENALISED = 1e9
 ROUNDING = 1e-5
 

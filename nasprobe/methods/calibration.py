@@ -202,7 +202,7 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
         "points": (count, len(names)),
         "bumps": (count,),
     }
-    arrays = {name: np.asarray_chkfinite(saved[name], float) for name in shapes}
+    arrays: dict[str, Any] = {name: np.asarray_chkfinite(saved[name], float) for name in shapes}
     archs, accuracies = saved.get("archs", []), saved.get("accuracies", [])
     kinds = {"method": str, "method_version": int, "reads_layers": bool}
     is_sound = {

@@ -13,7 +13,7 @@ from nasprobe.inputs.batches import Batch, copied_to, take
 from nasprobe.inputs.samples import MOST_LABELLED, Samples
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.separation import separation
-from nasprobe.networks.graph import Layer, Node, Read
+from nasprobe.networks.graph import Layer, Node
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.trace import Finished
 from nasprobe.networks.weights import Block, kaiming_by_stage
@@ -42,10 +42,10 @@ def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> fl
     last = max((block.stage for block in blocks.values()), default=0)
     groups = []
     for stage in range(MOST_STAGES):
-        if layers := [(read[key], *pooled[key]) for key in pooled if read[key].stage == stage]:
-            groups.append(torch.cat([inputs for block, inputs, _ in layers if not block.row], 1))
+        if layers := [(read[key], pooled[key]) for key in pooled if read[key].stage == stage]:
+            groups.append(torch.cat([inputs for block, (inputs, _) in layers if not block.row], 1))
             if stage < last:  # the last stage's outputs are a random guess at the targets
-                groups.append(_joined([(block.row, outputs) for block, _, outputs in layers]))
+                groups.append(_joined([(block.row, outputs) for block, (_, outputs) in layers]))
     ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
     return max((separation(_thinned(groups[:end]), targets) for end in ends), default=0.0)
 
@@ -66,16 +66,21 @@ def stage_blocks(nodes: Sequence[Node]) -> dict[Layer, Block]:
     blocks, columns, fan_in = {}, Counter[int](), Counter[Node]()
     free: dict[Hashable, Block] = {}
     for layer, use in first_uses.items():
-        read = use.reads[0] if use.reads else Read(use, use.size)
+        if not use.reads:
+            blocks[layer] = Block(-1, 0, columns[-1])
+            columns[-1] += layer.channels
+            continue
+        read, stage = use.reads[0], depths.index(bends[use])
         if read.identity not in free:
-            stage = depths.index(bends[use]) if use.reads else -1
             free[read.identity] = Block(stage, 0, columns[stage])
-            columns[stage] += layer.fan_in if use.reads else layer.channels
+            columns[stage] += layer.fan_in
             fan_in[read.node] += layer.fan_in
-        block = free[read.identity]
+        blocks[layer] = block = free[read.identity]
         free[read.identity] = block._replace(row=block.row + layer.channels)
-        blocks[layer] = block, read.node
-    return {layer: block._replace(fan_in=fan_in[node]) for layer, (block, node) in blocks.items()}
+    for layer, use in first_uses.items():
+        if use.reads:
+            blocks[layer] = blocks[layer]._replace(fan_in=fan_in[use.reads[0].node])
+    return blocks
 
 
 def _thinned(groups: list[Tensor]) -> list[Tensor]:

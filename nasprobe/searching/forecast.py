@@ -37,7 +37,9 @@ class Forecast:
         chosen = self.space.choices(network)
         self._places.append([scale.place(chosen[name]) for name, scale in self._scales.items()])
 
-    def promise(self, accuracies: Mapping[str, float], pending: Container[str]) -> np.ndarray:
+    def promise(
+        self, accuracies: Mapping[str, float], pending: Container[str | None]
+    ) -> np.ndarray:
         """For each of the ``results``, an optimistic guess at the rank of its accuracy.
 
         Those like a ``pending`` one are less in doubt, so trainings that run together differ.

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from nasprobe import Scorer, Space, search
 from nasprobe.measures import separation as measure
+from nasprobe.result import NetworkWarning
 
 DIGITS = load_digits()
 IMAGES = torch.tensor(DIGITS.images[:, None], dtype=torch.float32), torch.tensor(DIGITS.target)
@@ -147,6 +148,14 @@ def test_other_targets_are_not_answered_from_the_store(tmp_path):
     assert scores[0] > scores[1] + 10
 
 
+@pytest.mark.filterwarnings("ignore:None of the calibrated")
+def test_a_calibration_on_other_numbers_is_pointed_out():
+    X = np.random.default_rng(0).normal(size=(100, 6))
+    fitted = Scorer(dataset=(X, X[:, 0])).calibrate([dense(6, n) for n in range(2, 7)], range(5))
+    with pytest.warns(NetworkWarning, match="other data"):
+        Scorer(dataset=(X, X[:, 1]), calibration=fitted.calibration)
+
+
 def slices(inputs, outputs):
     return (nn.Conv2d(inputs, outputs, 3, padding=1) for _ in range(4))
 
@@ -187,6 +196,25 @@ def test_attention_that_puts_the_tokens_first_is_read_by_sample(digits):
     stock = nn.MultiheadAttention(8, 2, batch_first=True)
     model = Lambda(lambda x, attend: attend(rows := x[:, 0], rows, rows)[0], stock)
     assert digits.layers(model).separation.min() > 0.1
+
+
+def test_token_ids_are_separated_by_their_embeddings():
+    ids = torch.randint(2, 50, (300, 12), generator=torch.Generator().manual_seed(0))
+    ids[:, :4] = (y := torch.arange(300) % 2)[:, None]
+    model = nn.Sequential(nn.Embedding(50, 16), nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 2))
+    assert Scorer(dataset=(ids, y), jobs=1).measure(model).details["separation"] > 0.7
+
+
+def test_experts_that_see_only_some_samples_are_passed_over(digits):
+    def routed(x, router, *experts):
+        chosen, mixed = router(x).argmax(1), x.new_zeros(len(x), 16)
+        for number, expert in enumerate(experts):
+            mixed[chosen == number] = expert(x[chosen == number]).relu()
+        return mixed
+
+    mixture = Lambda(routed, nn.Linear(64, 4), *(nn.Linear(64, 16) for _ in range(4)))
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), mixture, nn.Linear(16, 10))
+    assert digits.measure(model).details["separation"] > 0.5
 
 
 def test_width_never_scores_lower_and_a_linear_twin_does(digits):
