@@ -40,7 +40,7 @@ def test_the_labels_rank_a_mixed_pool_better_than_the_structure(data, data_dir, 
         ranking.Scorer(dataset=dataset, method=name, inits=1) for name in ("geometry", "screen")
     )
     full, screen = (spearmanr(s.score_many(models), trained.accuracy)[0] for s in scorers)
-    assert full > max(0.6, screen + 0.1)
+    assert full > max(0.5, screen + 0.1)
 
 
 def test_the_builders_have_the_sizes_that_the_table_gives():

@@ -44,8 +44,8 @@ HEALTH_GUIDE = (
 GUIDE = (
     "Each row describes what reaches that layer. 'channels' and 'neighbours' are log volumes: 0 "
     "if the channels, or the values at neighbouring positions, are unrelated, and down to -4.6 as "
-    "they become copies. fisher_s is the dimension of the samples' pooled features, and f_mean "
-    "and f_std are the angles between them. A sharp fall in 'channels' or fisher_s is a collapse."
+    "they become copies. fisher_s is the dimension of the samples' pooled features, and f_std is "
+    "the spread of the angles between them. A sharp fall in 'channels' or fisher_s is a collapse."
 )
 LABEL_GUIDE = (
     " 'separation' is the share of the targets' variance that a linear map of those features "
@@ -95,7 +95,7 @@ def layers(
     write_result(out, payload, rows)
     columns, guide = (HEALTH_COLUMNS, HEALTH_GUIDE) if keep_weights else (COLUMNS, GUIDE)
     if table.separation.notna().any():
-        narrower = {name: column for name, column in columns.items() if name != "params"}
+        narrower = {name: column for name, column in columns.items() if name != "f_mean"}
         columns, guide = narrower | {"separation": ("separation", ".2f")}, guide + LABEL_GUIDE
     if keep_weights:
         is_faulty = any(table.diagnosis)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from nasprobe.networks.graph import Layer, Node, live_nodes, straighten_links
 from nasprobe.networks.network import Network
 from nasprobe.networks.poking import poked
 from nasprobe.networks.probe import with_twin
+from nasprobe.networks.stages import stage_units
 from nasprobe.networks.trace import Trace
 from nasprobe.protocol import Protocol
 
@@ -93,15 +95,16 @@ def reading_task(task: Task) -> Task:
 def record_poked(network: Network, protocol: Protocol, task: Task, number: int) -> Recording:
     """On a sample, its poked twin, more samples, and a faintly noisy twin.
 
-    The poke goes to an odd position, since only there do windows of 3 at a stride of 2 overlap. A
-    network that skips that position is poked again.
+    Windows of 3 at a stride of 2 overlap only at odd positions, so an aligned poke would pass two
+    such layers unmixed. A network that starts so is poked again, unless it skips the odd position.
     """
     samples = with_twin(protocol.inputs(task), READING_SAMPLES, protocol.seed, number)
-    for is_aligned in (False, True):
-        recording = record(network, poked(samples, is_aligned), is_poked=True, is_logged=not number)
-        if any(next((node.changed for node in recording.nodes[::-1] if node.changed), [True])):
-            break
-    return recording
+    aligned = record(network, poked(samples, is_aligned=True), True, is_logged=not number)
+    firsts = [units.use.layer for units in islice(stage_units(aligned.nodes), 2)]
+    if not firsts or not all(layer and (3, 2, 1, 1) in layer.windows for layer in firsts):
+        return aligned
+    odd = record(network, poked(samples, is_aligned=False), True, is_logged=not number)
+    return odd if all(units.changed for units in stage_units(odd.nodes)) else aligned
 
 
 def layer_readings(layers: Sequence[Layer], recorder: Recorder) -> Columns:

@@ -100,10 +100,9 @@ def test_a_result_is_frozen_and_its_terms_add_up_as_the_manual_says(geometry):
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), nn.Conv2d(8, 8, 3))
     for arch, parts in zip((model, 6111), formulas, strict=True):
         result = geometry.measure(arch)
-        terms = re.findall(r"([+-]) ([\d.]*) ?([a-z]+)", "+ " + " ".join(parts))
-        total = sum(
-            float(sign + (size or "1")) * result.details[name] for sign, size, name in terms
-        )
+        terms = re.findall(r"([+-]) ([\d.]*) ?([a-z_]+)", "+ " + " ".join(parts))
+        values = {"label_term": 0, **result.details}  # the photos have no labels
+        total = sum(float(sign + (size or "1")) * values[name] for sign, size, name in terms)
         assert result.score == pytest.approx(total)
         assert all(getattr(result, f"{name}_sd") > 0 for name in ("fisher_s", "f_mean", "cstd"))
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import subprocess
@@ -62,7 +63,9 @@ def test_a_curved_table_gets_a_network_that_loads_without_nasprobe(rings, tmp_pa
     torch.testing.assert_close(torch.tensor(json.loads(printed)), expected, atol=1e-3, rtol=0)
 
 
-def test_the_test_labels_sway_nothing(rings):
+def test_the_test_labels_sway_nothing(rings, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(clock, "now", lambda: next(ticks) / 4)  # exact, so both runs round alike
     X, y = rings
     data, options = (X[:300], y[:300]), {"minutes": 0.3, "jobs": 1, "space": "mlp"}
     flipped = np.where(y[300:] == "inner", "outer", "inner")
