@@ -150,12 +150,12 @@ def short() -> None:
         for table, _ in itertools.product(tables, range(SPLITS)):
             shuffled = table.iloc[rng.permutation(len(table))]
             known, rest = shuffled[:count], shuffled[count:]
-            results = known[["tenth", "quarter", "accuracy"]].to_numpy().T
+            results = known[["short", "accuracy"]].to_numpy().T
             fits = (fit_calibration(list(known.result), values) for values in results)
             rankings = rest.score, *(fit.scores(list(rest.result)) for fit in fits)
             figures.append([spearman(ranking, rest.accuracy) for ranking in rankings])
         rows.append([count, *(f"{mean:.2f}" for mean in np.mean(figures, 0))])
-    print_table(["results", "uncalibrated", "a tenth", "a quarter", "all of the steps"], rows)
+    print_table(["results", "uncalibrated", "from short trainings", "from full trainings"], rows)
 
 
 def families() -> None:

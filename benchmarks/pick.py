@@ -6,17 +6,14 @@ Runs pick on each data set as it is, and with other finalists, in the same time:
 
     pick       as shipped
     random     random finalists from the same range; the time for scoring goes to training
-    structure  the same guided search under `screen`, which does not read the labels
 
 Each finished run is appended to --results, and is not run again. With --cpu-clock the run takes
 one core and is timed by that core's work, so that a busy machine does not change the result.
 """
 
 import argparse
-import contextlib
 import json
 import time
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -25,11 +22,8 @@ import pandas as pd
 
 from entanglement.data import load_dataset, resolve_data_dir
 from nasprobe import pick
-from nasprobe.picking import clock, run
+from nasprobe.picking import clock, planning, run
 from nasprobe.searching.guide import Guide
-
-VARIANTS = ("pick", "random", "structure")
-LARGEST_OF = 4
 
 
 def cells(folder):
@@ -74,25 +68,20 @@ SETS = {
 
 
 class RandomGuide(Guide):
-    """Most draws are far below the top of the range, so it proposes the largest of a few."""
+    """It proposes the draws as they come: the largest of every four, on tables too."""
 
     def ask(self, adapt=str, has_time=None):
-        meter, drawn = self.candidates.meter, self.candidates.sample(LARGEST_OF)
-        arch = max(drawn, key=lambda arch: meter.cost(arch, "flops"), default=None)
-        self._screen([arch] if arch else [])
-        return arch
+        self.candidates._group = planning.LARGEST_OF
+        self._screen(drawn := self.candidates.sample(1))
+        return next(iter(drawn), None)
 
 
-def change(variant):
-    return {
-        "pick": contextlib.nullcontext(),
-        "random": mock.patch.object(run, "Guide", RandomGuide),
-        "structure": mock.patch.object(run, "scorer_for", partial(run.scorer_for, method="screen")),
-    }[variant]
+GUIDES = {"pick": Guide, "random": RandomGuide}
+VARIANTS = list(GUIDES)
 
 
 def one_run(data, max_flops, variant, seed, minutes, jobs):
-    with change(variant):
+    with mock.patch.object(run, "Guide", GUIDES[variant]):
         start = clock.now()
         choice = pick(data, max_flops=max_flops, minutes=minutes, seed=seed, jobs=jobs)
     found = choice.to_dict()

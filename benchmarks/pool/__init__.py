@@ -22,7 +22,7 @@ POOLS = {
     ),
     "second": ("mnist", "mnist shuffled", "svhn", "speakers", "sst2", "fares"),
 }
-STEPS = {"accuracy": 800, "tenth": 80, "quarter": 200}
+STEPS = {"accuracy": 800, "short": 80}
 BATCH, RATE, WEIGHT_DECAY = 64, 0.005, 0.01
 
 

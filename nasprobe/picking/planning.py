@@ -1,14 +1,9 @@
 """Step 1: what the data and the time say about where to search."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
-from entanglement.common.randomness import own_random_state
 from entanglement.data import Dataset
 from entanglement.data.equal_rows import distinct_rows
 from entanglement.data.limits import choose_rows
@@ -21,7 +16,8 @@ from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.meter import Meter
 from nasprobe.spaces import get_space
-from nasprobe.spaces.mixed import MixedSpace
+from nasprobe.spaces.mixed import MixedSpace, own_space
+from nasprobe.spaces.planned import PlannedSpace
 from nasprobe.spaces.space import Space
 
 SPACES_FOR = {
@@ -41,9 +37,9 @@ POSITION_WORK, LAYER_WORK = 270, 25_000
 TABLE_EPOCHS = 6  # as a multiple of those that images need
 FINAL_SHARE = 0.5  # of the whole run, about
 WORK_PER_SEEN = 15  # more time goes half to a larger network, and half to seeing more samples
-# The range is raised until it holds this many of the smallest third of a first look.
+# The range is raised until it holds this many of a first look at the space.
 FIRST_LOOK, LEAST_FITTING = 48, 4
-TOO_LARGE = 1000
+LARGEST_OF = 4
 
 
 @dataclass(frozen=True)
@@ -58,29 +54,42 @@ class RangeMeter(Meter):
     """Holds networks to the user's limits, and to what the data can use and the time can train."""
 
     def __init__(self, scorer: Scorer, limits: Limits, top: Capacity) -> None:
-        self._work = functools.cache(lambda arch: work_of(scorer.space, arch, scorer.protocol.task))
         untimed = {name: most for name, most in limits.items() if not COSTS[name].remeasure}
-        factor = self._needed_factor(Meter(scorer, _with(limits, untimed)), top)
+        factor = _needed_factor(Meter(scorer, _with(limits, untimed)), top)
         raised = {name: math.ceil(factor * most) for name, most in vars(top).items()}
         self._most_work = raised["flops"]
         self.capacity = {name: int(min(n, limits.get(name, n))) for name, n in raised.items()}
         super().__init__(scorer, _with(limits, limits | self.capacity))
 
     def excess(self, arch: str, with_noisy: bool = True) -> float:
-        """One that is too large is not built, and counts as worse than any that is only slow."""
-        if (size := super().excess(arch, with_noisy=False)) > 1:
-            return TOO_LARGE * size
-        slowness = self._work(arch) / self._most_work
-        return slowness if slowness > 1 else super().excess(arch, with_noisy)
+        slowness = work_of(self, arch) / self._most_work
+        return max(slowness, super().excess(arch, with_noisy and slowness <= 1))
 
-    def _needed_factor(self, meter: Meter, top: Capacity) -> float:
-        def filled(arch: str, work: float) -> float:
-            return max(meter.cost(arch, "params") / top.params, work / top.flops)
 
-        drawn = Candidates(meter).sample(FIRST_LOOK)
-        drawn.sort(key=lambda arch: filled(arch, meter.cost(arch, "flops")))
-        fills = sorted(filled(arch, self._work(arch)) for arch in drawn[: FIRST_LOOK // 3])
-        return max(1, *fills[:LEAST_FITTING])
+def _needed_factor(meter: Meter, top: Capacity) -> float:
+    fills = sorted(
+        max(meter.cost(arch, "params") / top.params, work_of(meter, arch) / top.flops)
+        for arch in Candidates(meter).sample(FIRST_LOOK)
+    )
+    return max(1, *fills[:LEAST_FITTING])
+
+
+class LargeCandidates(Candidates):
+    """The largest of every few draws, since on images and series most are far below the caps."""
+
+    def __init__(self, meter: Meter) -> None:
+        super().__init__(meter)
+        self._group = 1 if meter.scorer.protocol.task.form == "vectors" else LARGEST_OF
+        self._passed_over: list[str] = []
+
+    def sample(self, count: int) -> list[str]:
+        chosen = []
+        for _ in range(count):
+            drawn = super().sample(self._group)
+            drawn.sort(key=lambda arch: self.meter.cost(arch, "flops"))
+            self._passed_over += drawn
+            chosen += [self._passed_over.pop()] if self._passed_over else []
+        return chosen
 
 
 def space_for(data: Dataset, space: Any, device: str) -> tuple[Space, Task]:
@@ -116,23 +125,14 @@ def capacity_for(evidence: Evidence, data: Dataset, seconds: float, device: str)
     return Capacity(round(params), math.ceil(math.sqrt(WORK_PER_SEEN * all_work)))
 
 
-def work_of(space: Space, arch: str, task: Task) -> float:
+def work_of(meter: Meter, arch: str) -> float:
     """The time to learn from one sample, in multiply-adds. Each layer and position adds to it."""
-    work = space.size(arch, task)[1]
+    own, task = own_space(meter.scorer.space, arch), meter.scorer.protocol.task
+    flops = meter.cost(arch, "flops")
     if task.form == "vectors":
-        return TABLE_EPOCHS * work
-
-    def add(layer: Any, _: Any, output: Tensor) -> None:
-        nonlocal work
-        work += LAYER_WORK + POSITION_WORK * output[0].numel() // len(layer.weight)
-
-    with own_random_state(), torch.no_grad():
-        model = space.build(arch, task).eval()
-        for layer in model.modules():
-            if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
-                layer.register_forward_hook(add)
-        model(torch.zeros(1, *task.input_shape))
-    return work
+        return TABLE_EPOCHS * flops
+    positions = own.positions(arch, task) if isinstance(own, PlannedSpace) else []
+    return flops + LAYER_WORK * len(positions) + POSITION_WORK * sum(positions)
 
 
 def _with(limits: Limits, costs: dict[str, float]) -> Limits:

@@ -21,13 +21,18 @@ from entanglement.data.split_keys import described
 from nasprobe.costs import Limit, Limits
 from nasprobe.picking import advice
 from nasprobe.picking.clock import to_seconds
-from nasprobe.picking.planning import RangeMeter, capacity_for, scorer_for, space_for
+from nasprobe.picking.planning import (
+    LargeCandidates,
+    RangeMeter,
+    capacity_for,
+    scorer_for,
+    space_for,
+)
 from nasprobe.picking.rebuilding import build_lines
 from nasprobe.picking.views import views_of
 from nasprobe.report.evidence import MAX_SAMPLES, Evidence, gather
 from nasprobe.report.page import render, short_count
 from nasprobe.result import NetworkWarning, Result
-from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.ranking import best_first
@@ -91,7 +96,7 @@ def write_report(
         scorer = scorer_for(searched, task, data, **scoring, **options)
         evidence = gather(data, lambda: math.inf, True, **options)
         meter = RangeMeter(scorer, limits, capacity_for(evidence, data, seconds, device))
-        shown = _shown(guide := Guide(Candidates(meter)))
+        shown = _shown(guide := Guide(LargeCandidates(meter)))
         views = views_of(data, scorer, evidence.hardest_pair, shown[:BEST_SHOWN], **options)
 
     hardest = evidence.hardest_pair

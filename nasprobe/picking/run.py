@@ -19,11 +19,16 @@ from nasprobe.picking.choice import Choice
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled, brightest_of, scaling_of
 from nasprobe.picking.objective import BEYOND_CHANCE, UNDEFINED, Marks, Objective
-from nasprobe.picking.planning import RangeMeter, capacity_for, scorer_for, space_for
+from nasprobe.picking.planning import (
+    LargeCandidates,
+    RangeMeter,
+    capacity_for,
+    scorer_for,
+    space_for,
+)
 from nasprobe.picking.race import Finalist, Race, Standing
 from nasprobe.report.evidence import gather
 from nasprobe.result import Result
-from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 
 # Each is a share of the time that is left when its step starts. Most baselines need far less.
@@ -91,7 +96,7 @@ class Run:
             return
         top = capacity_for(self.evidence, self.split.train, self.timer.seconds, self.race.device)
         self.meter = RangeMeter(self.scorer, self.limits, top)
-        guide = Guide(Candidates(self.meter))
+        guide = Guide(LargeCandidates(self.meter))
         self.scored = guide.pool  # which grows
         self.race.run(guide, self.timer)
 

@@ -22,6 +22,8 @@ class Plan:
     def __init__(self, width: int, sides: Shape = ()) -> None:
         self.width, self.sides = width, sides
         self.params = self.flops = 0
+        self.positions: list[int] = []
+        """Of each convolution and linear layer."""
         self._layers: list[Callable[[], nn.Module]] = []
 
     def build(self) -> nn.Sequential:
@@ -40,6 +42,7 @@ class Plan:
     def join(self, module: Callable[..., nn.Module], *branches: Plan) -> Plan:
         """Add ``module(*branches)``, whose output is shaped like the first branch's."""
         self.width, self.sides = branches[0].width, branches[0].sides
+        self.positions += (count for branch in branches for count in branch.positions)
         return self.add(
             lambda: module(*(each.build() for each in branches)),
             sum(each.params for each in branches),
@@ -69,6 +72,7 @@ class Plan:
         self.width = width
         if strides:
             self.shorten(strides)
+        self.positions.append(math.prod(self.sides))
         return self.add(make, weights + bias * width, weights * math.prod(self.sides))
 
     def depthwise(self, kernel: int, strides: Shape | None = None, dilation: int = 1) -> Plan:
@@ -77,6 +81,7 @@ class Plan:
     def linear(self, width: int, bias: bool = True) -> Plan:
         before, self.width = self.width, width
         make = partial(nn.Linear, before, width, bias)
+        self.positions.append(math.prod(self.sides))
         return self.add(make, (before + bias) * width, before * width * math.prod(self.sides))
 
     def batch_norm(self) -> Plan:

@@ -54,6 +54,10 @@ class PlannedSpace(ChoiceSpace):
         plan = self._plan(task, self.choices(arch))
         return plan.params, plan.flops
 
+    def positions(self, arch: str, task: Task) -> list[int]:
+        """Of each convolution and linear layer."""
+        return self._plan(task, self.choices(arch)).positions
+
     def sample(self, rng: random.Random) -> str:
         """Each option is as likely as any other, but those that set the size tend to agree.
 

@@ -23,13 +23,14 @@ from nasprobe.picking.planning import (
     LAYER_WORK,
     POSITION_WORK,
     Capacity,
+    LargeCandidates,
     RangeMeter,
     capacity_for,
     work_of,
 )
 from nasprobe.picking.recipe import Cycle, channels_last, train
 from nasprobe.picking.run import simplest_good
-from nasprobe.searching.candidates import Candidates
+from nasprobe.searching.meter import Meter
 from nasprobe.spaces import get_space
 from nasprobe.spaces.mixed import MixedSpace
 
@@ -120,7 +121,10 @@ def test_work_counts_each_layer_and_position():
     space, task = get_space("convnet"), Task.for_shape((1, 16, 16), 2)
     arch = "plain-w8-g1-n2-d1-k3-s1-pool-mean-h0"
     overhead = 4 * LAYER_WORK + (256 + 256 + 64 + 1) * POSITION_WORK
-    assert work_of(space, arch, task) == space.size(arch, task)[1] + overhead
+    assert (
+        work_of(Meter(Scorer(space, task=task), Limits()), arch)
+        == space.size(arch, task)[1] + overhead
+    )
 
 
 @pytest.mark.parametrize("most_work", [1, 400_000])
@@ -129,9 +133,9 @@ def test_candidates_of_several_spaces_keep_to_the_range_or_raise_it(most_work):
     task = Task.for_shape((2, 24), 2)
     scorer = Scorer(space, example=torch.randn(8, 2, 24), task=task, method="screen", jobs=1)
     meter = RangeMeter(scorer, Limits.parse(max_params="3k"), Capacity(10**6, most_work))
-    archs = Candidates(meter).sample(12)
+    archs = LargeCandidates(meter).sample(12)
     assert len(archs) == 12
-    assert max(work_of(space, arch, task) for arch in archs) <= meter.capacity["flops"] <= 400_000
+    assert max(work_of(meter, arch) for arch in archs) <= meter.capacity["flops"] <= 400_000
     assert max(result.params for result in scorer.measure_many(archs)) <= 3000
     assert most_work == 1 or {space.member(arch).name for arch in archs} == {
         "convnet",
