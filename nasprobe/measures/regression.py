@@ -35,12 +35,16 @@ def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) ->
     values, axes = np.linalg.eigh((linear + similarity(points, points)) / 2)
     signal, noise, prior = np.array(list(itertools.product(SIGNALS, NOISES, priors))).T[..., None]
     variances = signal * values.clip(0) + noise
-    rotated = (targets - prior * points[:, 0]) @ axes
+    residuals = targets - prior * points[:, 0]
+    rotated = residuals @ axes
     duals = (rotated / variances) @ axes.T
     bumps = signal / 2 * duals
     slopes = bumps @ points / points.shape[1]
     slopes[:, :1] += prior
-    left_out = targets - duals / ((1 / variances) @ (axes**2).T)
+    # Each fit centres the others, whose mean would otherwise point away from the one left out.
+    others = (residuals.sum(1, keepdims=True) - residuals) / (len(targets) - 1)
+    precisions, of_ones = (1 / variances) @ (axes**2).T, (axes.sum(0) / variances) @ axes.T
+    left_out = targets - duals / precisions - others * (1 - of_ones / precisions)
     likelihoods = -(rotated**2 / variances + np.log(variances)).sum(1) / 2
     weights = np.exp(likelihoods - likelihoods.max())
     return Regression(*(np.average(fits, 0, weights) for fits in (slopes, bumps, left_out)))

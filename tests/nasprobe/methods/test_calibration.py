@@ -52,7 +52,7 @@ def test_the_regression_equals_scikit_learns(monkeypatch):
         np.testing.assert_allclose(
             predicted, reference.fit(points, targets).predict(new), atol=1e-6
         )
-        first = reference.fit(points[1:], targets[1:]).predict(points[:1])
+        first = reference.fit(points[1:], targets[1:] - targets[1:].mean()).predict(points[:1])
     assert left_out[0] - 0.5 * points[0, 0] == pytest.approx(first.item(), abs=1e-6)
 
 
