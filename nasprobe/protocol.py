@@ -67,9 +67,10 @@ class Protocol:
             settings["targets_digest"] = self.memo("targets", lambda: labelled.digest(True))
         return settings
 
-    def inputs(self, task: Task) -> Batch:
+    def inputs(self, task: Task, samples: Samples | None = None) -> Batch:
         """Every sample as a network for ``task`` takes it, on the CPU. Don't change them."""
-        return self.memo(task, lambda: self.data.fitted(task))
+        chosen = samples or self.data
+        return self.memo((chosen, task), lambda: chosen.fitted(task))
 
     def batches(self, task: Task) -> list[Batch]:
         """The first `samples` inputs on the device, in near-equal batches of at most `BATCH`."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nasprobe.inputs.batches import Batch, copied_to, take
+from nasprobe.inputs.batches import Batch, take
 from nasprobe.inputs.samples import MOST_LABELLED, Samples
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.measures.separation import separation
@@ -107,10 +107,9 @@ def pooled_layers(
     rows = torch.arange((min(len(labelled.targets), MOST_LABELLED) - 1) | 1)
 
     def passes(task: Task) -> list[dict[tuple, list[Tensor]]]:
-        inputs = protocol.memo(("labelled", task), lambda: labelled.fitted(task))
+        inputs = protocol.inputs(task, labelled)
         parts = min(1 + len(rows) * math.prod(task.input_shape) // BATCH_VALUES, MOST_BATCHES)
-        batches = (take(inputs, part) for part in rows.tensor_split(parts))
-        return [_pooled(probe, copied_to(protocol.device, batch), keys) for batch in batches]
+        return [_pooled(probe, take(inputs, part), keys) for part in rows.tensor_split(parts)]
 
     parts = probe.on_smallest(smaller, passes)
     pooled = {
