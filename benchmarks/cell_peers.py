@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from reference import TASKS, nb201, print_table, truth_table
 
-from entanglement.common.console import showing_progress
+from entanglement.common import showing_progress
 from nasprobe import Scorer
 from nasprobe.evaluation.agreement import kendall, spearman, spearman_top_decile, top_accuracy
 from nasprobe.methods.geometry import BLOCK_WEIGHTS

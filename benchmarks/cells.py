@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from reference import TASKS, nb101, nb201, print_table, random_cells, xautodl_network
 
-from entanglement.common.console import showing_progress
+from entanglement.common import showing_progress
 from nasprobe import Scorer, search
 from nasprobe.evaluation.agreement import kendall, spearman
 

@@ -14,8 +14,7 @@ from reference import print_table
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.metrics import accuracy_score, r2_score
 
-from entanglement.data import Dataset, load_dataset, resolve_data_dir
-from entanglement.data.holdout import Split, split_data
+from entanglement.data import Dataset, Split, load_dataset, resolve_data_dir, split_data
 
 KINDS = ("independent", "grouped", "drifting")
 FRESH_ROWS, FEATURES, DAYS = 4000, 6, 1000

@@ -14,7 +14,7 @@ import pandas as pd
 from kienitz_tables import print_comparison
 
 from entanglement import regress
-from entanglement.common.console import showing_progress
+from entanglement.common import showing_progress
 from entanglement.data import load_dataset, resolve_data_dir
 from entanglement.studies.designs import PAPER_DESIGNS
 from entanglement.studies.images import ImageStudy

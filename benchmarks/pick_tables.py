@@ -20,9 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from statsmodels.datasets import anes96, fair, randhie
 
-from entanglement.data import load_dataset, resolve_data_dir
-from entanglement.data.holdout import split_data
-from entanglement.data.intervals import score_interval
+from entanglement.data import load_dataset, resolve_data_dir, score_interval, split_data
 from nasprobe import pick
 from nasprobe.picking import clock
 

@@ -24,7 +24,7 @@ from families import FAMILIES, Family
 from scipy.stats import rankdata
 from tabulate import tabulate
 
-from entanglement.common.scratch import claim
+from entanglement.common import claim
 from nasprobe import InputError, Scorer
 from nasprobe.methods import METHODS, get_method
 

@@ -22,9 +22,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from entanglement.common.files import plain
+from entanglement.common import plain
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
-from entanglement.samples.estimators import EstimatorLearner, resolve_metric
+from entanglement.measures.metrics import resolve_metric
+from entanglement.samples.estimators import EstimatorLearner
 from entanglement.samples.learners import NetworkLearner, Splits
 from entanglement.samples.learning import CurvePoint, LearningCurve, learning_curve
 from entanglement.samples.needed import read_curve

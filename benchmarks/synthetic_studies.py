@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from entanglement import regress
-from entanglement.common.console import showing_progress
+from entanglement.common import showing_progress
 from entanglement.studies.designs import PAPER_DESIGNS
 from entanglement.studies.study import run_study
 from entanglement.studies.synthetic import GENERATORS, SyntheticStudy

@@ -15,7 +15,7 @@ from torch import nn
 from entanglement.studies.designs import PAPER_DESIGNS
 from entanglement.studies.runs import Run
 from entanglement.studies.synthetic import SyntheticStudy
-from entanglement.training import accuracies, train_stack
+from entanglement.training.trainer import accuracies, train_stack
 
 SINGLES = 5
 

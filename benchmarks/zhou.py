@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from reference import nb201, print_table, random_cells
 from scipy.stats import gaussian_kde, ks_2samp, spearmanr
 
-from entanglement.common.console import showing_progress
+from entanglement.common import showing_progress
 from nasprobe import Scorer
 from nasprobe.methods import PAPER_MEASURES
 from nasprobe.spaces import get_space

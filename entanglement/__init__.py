@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from entanglement.common.errors import InputError
+from entanglement.common import VERSION as __version__
+from entanglement.common import InputError
 from entanglement.common.lazy import lazy_exports
-from entanglement.common.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from entanglement.auditing import audit
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from entanglement.samples.needed import sample_complexity
     from entanglement.studies.main import study
     from entanglement.studies.regression import regress
+else:
+    __getattr__ = lazy_exports(__name__)
 
 __all__ = [
     "InputError",
@@ -24,15 +26,3 @@ __all__ = [
     "sample_complexity",
     "study",
 ]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "auditing": ["audit"],
-        "measuring": ["measure"],
-        "pruning": ["prune"],
-        "studies.main": ["study"],
-        "studies.regression": ["regress"],
-        "samples.needed": ["sample_complexity"],
-    },
-)

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from entanglement.common.errors import InputError
+from entanglement.common import VERSION as __version__
+from entanglement.common import InputError
 from entanglement.common.lazy import lazy_exports
-from entanglement.common.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from nasprobe.evaluation.evaluating import evaluate
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from nasprobe.running.stored import results
     from nasprobe.scorer import Scorer
     from nasprobe.searching.algorithms import search
-    from nasprobe.searching.sampler import GuidedSampler as GuidedSampler
+    from nasprobe.searching.sampler import GuidedSampler  # not in __all__: it needs an extra
     from nasprobe.spaces.building import build
     from nasprobe.spaces.space import Space
+else:
+    __getattr__ = lazy_exports(__name__)
 
 __all__ = [
     "InputError",
@@ -41,27 +43,6 @@ __all__ = [
     "search",
     "write_report",
 ]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "methods.method": ["Method"],
-        "picking.main": ["pick"],
-        "picking.prediction": ["load"],
-        "picking.preview": ["write_report"],
-        "result": ["Result"],
-        "evaluation.evaluating": ["evaluate"],
-        "running.stored": ["results"],
-        "scorer": ["Scorer"],
-        "spaces.space": ["Space"],
-        "inputs.tasks": ["Task"],
-        "measures.angles": ["angle_stats"],
-        "spaces.building": ["build"],
-        "measures.fisher": ["fisher_s"],
-        "searching.algorithms": ["search"],
-        "searching.sampler": ["GuidedSampler"],  # not in __all__, since it needs the optuna extra
-    },
-)
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
-from entanglement.common.files import plain
+from entanglement.common import plain
 from nasprobe.result import NOT_FINITE, Result, undefined_score
 
 if TYPE_CHECKING:

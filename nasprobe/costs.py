@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from entanglement.common.errors import InputError, check_choice
+from entanglement.common import InputError, check_choice
 
 if TYPE_CHECKING:
     from nasprobe.networks.specimen import Specimen

@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from entanglement.common.errors import InputError, check_choice
+from entanglement.common import InputError, check_choice
 
 
 def import_object(path: str) -> Any:

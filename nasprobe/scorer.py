@@ -15,15 +15,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from entanglement.common.compute import resolve_device
-from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.workers import resolve_jobs
+from entanglement.common import (
+    InputError,
+    check_choice,
+    check_integer,
+    resolve_device,
+    resolve_jobs,
+)
+from entanglement.measures import REFERENCE_ALPHA
 from nasprobe.caveats import calibration_warnings
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES
 from nasprobe.inputs.sources import labelled_samples, probing_samples
 from nasprobe.inputs.tasks import Task, check_shape
-from nasprobe.measures.fisher import REFERENCE_ALPHA, check_alpha
+from nasprobe.measures.fisher import check_alpha
 from nasprobe.methods import Method, get_method
 from nasprobe.methods.calibration import (
     Calibration,

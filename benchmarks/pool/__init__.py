@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch.nn import functional
 
-from entanglement.common.workers import run_tasks
+from entanglement.common import run_tasks
 from entanglement.training import FusedAdamW
 from pool import networks, sets
 

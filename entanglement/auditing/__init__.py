@@ -11,16 +11,20 @@ from entanglement.auditing.inspection import METHOD, check_size, inspect
 from entanglement.auditing.overlap import load_test_set
 from entanglement.auditing.records import Audit
 from entanglement.auditing.sample_table import input_rows, sample_table
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.errors import InputError, check_integer
-from entanglement.common.files import checked_output, write_csv
-from entanglement.common.version import VERSION
-from entanglement.common.workers import resolve_jobs
-from entanglement.data import Dataset, load_dataset
+from entanglement.common import (
+    PLOT_SUFFIXES,
+    VERSION,
+    InputError,
+    at_most_threads,
+    check_integer,
+    checked_output,
+    resolve_device,
+    resolve_jobs,
+    write_csv,
+)
+from entanglement.data import Dataset, described, load_dataset
 from entanglement.data.duplicates import shared_rows
 from entanglement.data.labels import class_list
-from entanglement.data.split_keys import described
 
 
 def audit(

@@ -17,10 +17,9 @@ from entanglement.auditing.votes import (
     kernel_features,
     linear_features,
 )
-from entanglement.common.console import progress_bar
-from entanglement.data import Dataset
+from entanglement.common import progress_bar
+from entanglement.data import Dataset, name_list
 from entanglement.data.components import LEADING
-from entanglement.data.labels import name_list
 from entanglement.data.splitter import Splitter
 
 DOUBTFUL = 0.5

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from entanglement.auditing import doubts, votes
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset, components, duplicates
-from entanglement.data.holdout import SplitRecord, choose_split
+from entanglement.common import InputError
+from entanglement.data import Dataset, SplitRecord, choose_split, components, duplicates
 
 MAX_ROWS, MAX_VOTES = 1_000_000, 20_000_000
 

@@ -4,9 +4,7 @@ import os
 from typing import Any
 
 from entanglement.auditing.inspection import MAX_ROWS
-from entanglement.common.errors import InputError, MissingSplit
-from entanglement.common.names import canonical_name
-from entanglement.common.paths import user_path
+from entanglement.common import InputError, MissingSplit, canonical_name, user_path
 from entanglement.data import Dataset, load_dataset
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from entanglement.data.holdout import SplitRecord
+from entanglement.data import SplitRecord
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from entanglement.cli.prune import prune
 from entanglement.cli.regress import regress
 from entanglement.cli.samples import samples
 from entanglement.cli.study import study
-from entanglement.common.commands import Program, version_option
+from entanglement.common import Program, version_option
 
 
 @click.group(cls=Program)

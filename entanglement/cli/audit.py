@@ -5,9 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, classes_option, labelled_options
-from entanglement.common.commands import FILE, common_options, emit
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common import (
+    FILE,
+    chosen_data,
+    classes_option,
+    common_options,
+    emit,
+    format_table,
+    labelled_options,
+    number,
+    paragraph,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

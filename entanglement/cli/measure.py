@@ -4,9 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, labelled_options, pair_options
-from entanglement.common.commands import FILE, common_options, emit, plot_option
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common import (
+    FILE,
+    chosen_data,
+    common_options,
+    emit,
+    format_table,
+    labelled_options,
+    number,
+    pair_options,
+    paragraph,
+    plot_option,
+)
 
 if TYPE_CHECKING:
     from entanglement.measuring.records import Measurement, Pair
@@ -72,7 +81,7 @@ def _describe(result: "Measurement", top: int) -> str:
 
 def _column_lines(columns: dict[str, str]) -> str:
     """A line for each way of reading, with the columns that were read so."""
-    from entanglement.data.labels import name_list
+    from entanglement.data import name_list
 
     by_reading: dict[str, list[str]] = {}
     for name, reading in columns.items():

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from entanglement.cli.data_options import chosen_data, labelled_options, pair_options
-from entanglement.common.commands import FILE, common_options, emit
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common import (
+    FILE,
+    chosen_data,
+    common_options,
+    emit,
+    format_table,
+    labelled_options,
+    number,
+    pair_options,
+    paragraph,
+)
 
 if TYPE_CHECKING:
     from entanglement.pruning.records import Pruning

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.common.commands import FILE, common_options, emit
-from entanglement.common.console import format_table, number, paragraph
-from entanglement.common.files import plain
+from entanglement.common import FILE, common_options, emit, format_table, number, paragraph, plain
 
 if TYPE_CHECKING:
     from entanglement.studies.equations import Term

@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import chosen_data, labelled_options
-from entanglement.common.commands import FILE, common_options, emit, plot_option
-from entanglement.common.console import format_table, number, paragraph
-from entanglement.common.files import plain
+from entanglement.common import (
+    FILE,
+    chosen_data,
+    common_options,
+    emit,
+    format_table,
+    labelled_options,
+    number,
+    paragraph,
+    plain,
+    plot_option,
+)
 
 if TYPE_CHECKING:
     from entanglement.samples.needed import SampleComplexity

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.common.commands import FILE, common_options, emit, scheduler_option, split_option
-from entanglement.common.console import format_table, number, paragraph
-from entanglement.common.files import plain
+from entanglement.common import (
+    FILE,
+    common_options,
+    emit,
+    format_table,
+    number,
+    paragraph,
+    plain,
+    scheduler_option,
+    split_option,
+)
 
 if TYPE_CHECKING:
     from entanglement.studies.study import StudyResult

@@ -1,14 +1,22 @@
-"""Public names that load their module on first use, so that importing a package stays light."""
+"""Exports that load their module on first use, so that importing a package stays light."""
 
+import ast
+import inspect
+import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import lazy_loader
 
 
-def lazy_exports(package: str, names: Mapping[str, list[str]]) -> Callable[[str], Any]:
-    """lazy-loader's ``__getattr__`` for the ``names`` of each submodule."""
+def lazy_exports(package: str) -> Callable[[str], Any]:
+    """A ``__getattr__`` for the names that ``package`` imports from its own modules."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for node in ast.walk(ast.parse(inspect.getsource(sys.modules[package]))):
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith(f"{package}."):
+            names[str(node.module).removeprefix(f"{package}.")] += [a.name for a in node.names]
     load, _, _ = lazy_loader.attach(package, submod_attrs=names)
 
     def find(name: str) -> Any:

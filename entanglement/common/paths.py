@@ -18,7 +18,7 @@ def user_path(path: str | os.PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def printable(path: str | os.PathLike) -> str:
+def path_text(path: str | os.PathLike) -> str:
     """A path as text that can be shown and saved, even if its bytes are not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.dataset import DIMMEST_BYTE_SCALE, Dataset
 from entanglement.data.labels import UNLABELLED, Target, class_names, encode_labels, target_of
 from entanglement.data.limits import check_size

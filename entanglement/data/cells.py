@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from entanglement.common.files import FORMULA_STARTS
+from entanglement.common import FORMULA_STARTS
 
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "?", ".", "-", "\u2013")
 TRUTH_VALUES = {"true": "1", "false": "0"}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.encoding import DROPPED, Column, Encoding
 from entanglement.data.labels import Target
 from entanglement.data.limits import BLOCK_VALUES

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS
 
 PREVIEW_LINES, PREVIEW_CHARACTERS = 50, 1_000_000

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from entanglement.common.console import progress_bar
-from entanglement.common.errors import InputError
-from entanglement.common.scratch import scratch_folder
+from entanglement.common import InputError, progress_bar, scratch_folder
 
 TIMEOUT_SECONDS = 30
 

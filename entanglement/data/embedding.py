@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.console import progress_bar
-from entanglement.common.errors import InputError
+from entanglement.common import InputError, progress_bar
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
-from entanglement.data.folders import read_image
+from entanglement.data.images import read_image
 from entanglement.data.locations import cache_dir
 from entanglement.data.pretrained import Pretrained
 

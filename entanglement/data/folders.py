@@ -7,9 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from entanglement.common.console import progress
-from entanglement.common.errors import InputError, MissingSplit
-from entanglement.common.paths import IMAGE_SUFFIXES, entries, printable, walk
+from entanglement.common import (
+    IMAGE_SUFFIXES,
+    InputError,
+    MissingSplit,
+    entries,
+    path_text,
+    progress,
+    walk,
+)
 from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import Encoding
@@ -37,11 +43,11 @@ def read_folder(path: Path, request: Request) -> Dataset:
     _common_size(root, paths[:: 1 + len(paths) // PREVIEW_FILES], len(paths), size)
     size, resizing = (size, []) if size else _common_size(root, paths, len(paths), None)
     images = [read_image(file, size) for file in progress(paths, "Images", len(paths))]
-    sources = list(map(printable, files))
+    sources = list(map(path_text, files))
     classes = [file.partition("/")[0] for file in sources] if "/" in sources[0] else None
     X = stack_samples(str(root), images)
     return replace(
-        from_arrays(printable(path), X, classes, request.need_labels, is_laid_out=True),
+        from_arrays(path_text(path), X, classes, request.need_labels, is_laid_out=True),
         target=target,
         sources=np.array(sources),
         files=np.array(list(map(str, paths))),
@@ -86,7 +92,7 @@ def _image_files(root: Path, need_labels: bool) -> tuple[list[str], list[str]]:
         )
     others = sorted(set(files).difference(images))
     warning = f"{root}: skipped {len(others):,} file(s) that are not images in a class's folder"
-    return images, [printable(f"{warning}, such as {others[0]}.")] if others else []
+    return images, [path_text(f"{warning}, such as {others[0]}.")] if others else []
 
 
 def _common_size(
@@ -94,7 +100,7 @@ def _common_size(
 ) -> tuple[int | None, list[str]]:
     """The side to resize to, if any, and a warning. Checks the limit for ``count`` such files."""
     shapes = list(map(shape_of, files))
-    size, notes = (size, []) if size else default_size(printable(root), [s[:2] for s in shapes])
+    size, notes = (size, []) if size else default_size(path_text(root), [s[:2] for s in shapes])
     sides = (size, size) if size else shapes[0][:2]
     channels = max(shape[2] for shape in shapes)
     check_size(str(root), (count, *sides, channels), "Use a smaller image size, or fewer images.")

@@ -22,7 +22,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.dataset import Dataset
 from entanglement.data.dependence import earliest_if_unknown, group_codes, needed_key
 from entanglement.data.duplicates import duplicate_groups, shared_rows

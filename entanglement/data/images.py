@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 # The largest images of one size that are kept as they are, and the side that others get.
 MOST_KEPT_PIXELS = 256 * 256

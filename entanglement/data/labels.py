@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 UNLABELLED = "unlabelled"
 NAMES_SHOWN = 10

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 MAX_VALUES = 1_000_000_000
 BLOCK_VALUES = 1 << 22  # work on a large array goes in blocks of about this many

@@ -9,9 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.names import DATASET_NAMES, canonical_name
-from entanglement.common.paths import IMAGE_SUFFIXES, printable, user_path, walk
+from entanglement.common import (
+    DATASET_NAMES,
+    IMAGE_SUFFIXES,
+    InputError,
+    canonical_name,
+    check_choice,
+    check_integer,
+    path_text,
+    user_path,
+    walk,
+)
 from entanglement.data import limits
 from entanglement.data.arrays import as_array, from_arrays
 from entanglement.data.dataset import Dataset
@@ -145,14 +153,14 @@ def _from_path(path: Path, request: Request) -> Dataset:
         return read_folder(path, request)
     if suffix == ".npy":
         request.refuse(path, "split")
-        return shrunk(_from_array(printable(path), read_npy(path), request), request)
+        return shrunk(_from_array(path_text(path), read_npy(path), request), request)
     if suffix != ".npz":
         raise InputError(f"Can't read {path}: a data set's path must be {PATH_FORMS}.")
     X, y, copies = read_npz(path, request.split, request.label)
     y = y if request.y is None else request.y
     if y is None and request.need_labels:
         raise InputError(f"{path} has no labels. Save them in it as y, or name them by --label.")
-    data = from_arrays(printable(path), X, y, request.need_labels)
+    data = from_arrays(path_text(path), X, y, request.need_labels)
     data = replace(data, split_keys=_npz_keys(path, len(data.y), request))
     warning = (
         f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "

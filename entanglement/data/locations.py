@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from entanglement.common.paths import user_path
+from entanglement.common import user_path
 
 
 def cache_dir() -> Path:

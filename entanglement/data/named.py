@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError, MissingSplit
+from entanglement.common import InputError, MissingSplit
 from entanglement.data.arrays import from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.downloads import download_all

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as formats
 
-from entanglement.common.errors import InputError, MissingSplit
+from entanglement.common import InputError, MissingSplit
 from entanglement.data.limits import check_size
 from entanglement.data.pickles import read_pickle
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 from numpy._core import multiarray, numeric
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 _SAFE_GLOBALS: dict[str, Any] = {
     "collections.OrderedDict": OrderedDict,

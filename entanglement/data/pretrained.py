@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError, import_extra
-from entanglement.common.paths import entries, user_path
-from entanglement.common.randomness import own_random_state
+from entanglement.common import InputError, entries, import_extra, own_random_state, user_path
 
 MOST_TOKENS = 512  # where a model declares no length for its embeddings
 STEADINESS = 1e-3  # as a share of an embedding's largest value
@@ -94,7 +92,7 @@ class Pretrained:
         """The first sample, which is the most padded, goes through once more on its own."""
         import torch
 
-        from entanglement.common.compute import full_precision
+        from entanglement.common import full_precision
 
         device, runs = str(self._model.device), []
         for seed, part in enumerate((samples, samples[:1])):
@@ -186,7 +184,7 @@ class Pretrained:
     def _model(self) -> Any:
         import torch
 
-        from entanglement.common.compute import resolve_device
+        from entanglement.common import resolve_device
 
         device, config = resolve_device(self.device), self._load("AutoConfig")
         if hasattr(config, "mask_ratio"):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError, MissingSplit, check_integer
+from entanglement.common import InputError, MissingSplit, check_integer
 from entanglement.data.cells import matches
 from entanglement.data.dataset import Dataset
 from entanglement.data.encoding import DROPPED, SPLIT_BY, Encoding

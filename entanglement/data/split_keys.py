@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.encoding import DROPPED, IDENTIFIER, Column
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.intervals import PERIODS, Units
 
 TEST_SHARE = 0.2

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.console import progress
-from entanglement.common.errors import InputError
-from entanglement.common.randomness import own_random_state
+from entanglement.common import InputError, own_random_state, progress
 from entanglement.data.arrays import as_array, channels_last, from_arrays
 from entanglement.data.dataset import Dataset
 from entanglement.data.images import pixels, resized, stack_samples

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from entanglement.common.errors import InputError
-from entanglement.common.paths import printable
+from entanglement.common import InputError, path_text
 from entanglement.data.cells import BLANKS, THOUSANDS, bare_number, clean
 from entanglement.data.delimited import LINE_END, Delimited
 from entanglement.data.limits import check_size
@@ -130,7 +129,7 @@ def read_table(
     A line with one of the ``known_names`` is a header. ``as_text`` picks from it the columns whose
     spelling matters: by default, all. Among rows that ``are_new`` samples, a blank one counts too.
     """
-    name, suffix = printable(path), path.suffix.lower()
+    name, suffix = path_text(path), path.suffix.lower()
     if path.is_dir() or suffix == ".parquet":
         return Table.of_frame(name, _read_parquet(path), known_names)
     if path.stat().st_size > MAX_BYTES:

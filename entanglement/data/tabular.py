@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from entanglement.data.arrays import as_array, from_arrays
 from entanglement.data.cells import BLANKS, NUMBER, THOUSANDS, bare_number, clean, spelling
 from entanglement.data.columns import MOST_CATEGORIES, Cells, features, fit

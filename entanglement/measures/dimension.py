@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from scipy.sparse.linalg import eigsh
 
-from entanglement.common.errors import check_choice
+from entanglement.common import check_choice
 from entanglement.measures.copies import copy_groups
 from entanglement.measures.distances import squared_distances
 from entanglement.measures.fisher import CONDITION_NUMBER, fisher_dimension

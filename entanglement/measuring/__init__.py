@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.files import RESULT_SUFFIXES, checked_output, write_result
-from entanglement.common.version import VERSION
-from entanglement.common.workers import resolve_jobs
-from entanglement.data import Dataset, load_dataset
-from entanglement.data.holdout import SplitRecord, choose_split
+from entanglement.common import (
+    PLOT_SUFFIXES,
+    RESULT_SUFFIXES,
+    VERSION,
+    InputError,
+    at_most_threads,
+    check_choice,
+    check_integer,
+    checked_output,
+    resolve_device,
+    resolve_jobs,
+    write_result,
+)
+from entanglement.data import Dataset, SplitRecord, choose_split, described, load_dataset
 from entanglement.data.labels import UNLABELLED, class_list
-from entanglement.data.split_keys import described
 from entanglement.data.splitter import Splitter
 from entanglement.measures.boundary import curvature
 from entanglement.measures.boundary.network import SCHEDULE

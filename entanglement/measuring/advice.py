@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from entanglement.data import Dataset
-from entanglement.data.labels import name_list
+from entanglement.data import Dataset, name_list
 from entanglement.measures.separation.held_out import error_rate
 from entanglement.measures.separation.pair import BalancedPair
 from entanglement.measuring.records import Pair

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from entanglement.data import Dataset
-from entanglement.data.equal_rows import distinct_rows
-from entanglement.data.labels import name_list
+from entanglement.data import Dataset, distinct_rows, name_list
+from entanglement.measures import class_samples, estimate_dimensions
 from entanglement.measures.copies import copy_groups
-from entanglement.measures.dimension import MAX_ROWS, MIN_ROWS, estimate_dimensions
-from entanglement.measures.separation.sampling import class_samples, first_of_group
+from entanglement.measures.dimension import MAX_ROWS, MIN_ROWS
+from entanglement.measures.separation.sampling import first_of_group
 from entanglement.measuring.plan import MAX_PAIR_VALUES
 
 Estimates = dict[str, float | None]

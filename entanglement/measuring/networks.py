@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.compute import cudnn_settings
-from entanglement.common.errors import InputError
+from entanglement.common import InputError, cudnn_settings
 from entanglement.data import Dataset
 from entanglement.measures.boundary.curvature import Bending, boundary_bending
 from entanglement.measures.boundary.network import train_smooth_network

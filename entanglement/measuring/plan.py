@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset
+from entanglement.common import InputError
+from entanglement.data import Dataset, name_list
 from entanglement.data.equal_rows import equal_by_chance
-from entanglement.data.labels import name_list
 from entanglement.data.splitter import Splitter
+from entanglement.measures import class_samples
 from entanglement.measures.copies import copy_groups
 from entanglement.measures.separation.pair import PER_CLASS
-from entanglement.measures.separation.sampling import FOLDS, balanced_rows, class_samples
+from entanglement.measures.separation.sampling import FOLDS, balanced_rows
 
 Codes = tuple[int, int]
 

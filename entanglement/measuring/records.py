@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from entanglement.data.holdout import SplitRecord
+from entanglement.data import SplitRecord
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from entanglement.common.console import progress, showing_progress
-from entanglement.common.workers import run_tasks
+from entanglement.common import progress, run_tasks, showing_progress
 from entanglement.measuring.advice import Symptoms, symptoms
 from entanglement.measuring.dimensions import Dimensions
 from entanglement.measuring.networks import FreshNetworks, OwnModel

@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from entanglement.common.console import progress
+from entanglement.common import progress
 from entanglement.data import Dataset
 from entanglement.measures.distances import squared_distances, squared_lengths
 from entanglement.measures.separation.forms import Distances, in_working_precision, is_wide

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from entanglement.common.files import plain
+from entanglement.common import plain
 from entanglement.measuring.records import Measurement, Pair
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from entanglement.plots.labels import shortened
+from entanglement.common import shortened
 from entanglement.plots.pictures import as_pictures, caption, draw_picture
 
 if TYPE_CHECKING:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from entanglement.plots.labels import shortened
+from entanglement.common import key_to, save_figure, shortened
 from entanglement.plots.pictures import as_pictures, caption, draw_picture
-from entanglement.plots.saving import key_to, save_figure
 
 if TYPE_CHECKING:
     import pandas as pd

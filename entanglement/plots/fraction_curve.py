@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
-from entanglement.plots.labels import finish_lines, pair_name
+from entanglement.common import finish_lines, pair_name
 
 if TYPE_CHECKING:
     from entanglement.measuring.records import Pair

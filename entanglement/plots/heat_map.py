@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from entanglement.plots.labels import shortened
+from entanglement.common import shortened
 
 if TYPE_CHECKING:
     from entanglement.measuring.records import Pair

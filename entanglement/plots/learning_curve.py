@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from entanglement.common.console import printable
+from entanglement.common import printable
 
 if TYPE_CHECKING:
     from entanglement.samples.learning import CurvePoint

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from entanglement.common import key_to, save_figure
 from entanglement.plots.boundary_samples import draw_boundary_samples
 from entanglement.plots.dimensions import draw_dimensions
 from entanglement.plots.fraction_curve import draw_fraction_curves
 from entanglement.plots.heat_map import draw_heat_map
-from entanglement.plots.saving import key_to, save_figure
 from entanglement.plots.spectrum import draw_spectra
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from entanglement.common.console import printable
+from entanglement.common import printable
 
 if TYPE_CHECKING:
     from entanglement.data import Dataset

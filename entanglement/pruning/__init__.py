@@ -12,13 +12,19 @@ import torch
 
 from entanglement.auditing.inspection import Inspection, check_size, fits, inspect
 from entanglement.auditing.sample_table import input_rows, verdicts
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.files import atomic_path, checked_output, write_csv
-from entanglement.common.version import VERSION
-from entanglement.common.workers import resolve_jobs
-from entanglement.data import Dataset, load_dataset
-from entanglement.data.split_keys import described
+from entanglement.common import (
+    VERSION,
+    InputError,
+    at_most_threads,
+    atomic_path,
+    check_choice,
+    check_integer,
+    checked_output,
+    resolve_device,
+    resolve_jobs,
+    write_csv,
+)
+from entanglement.data import Dataset, described, load_dataset
 from entanglement.measures.separation.sampling import FOLDS
 from entanglement.measuring.plan import named_pairs
 from entanglement.pruning.boundary import clear_boundary, mean_change

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset
-from entanglement.data.labels import name_list
+from entanglement.common import InputError
+from entanglement.data import Dataset, name_list
 from entanglement.measures.boundary.network import SCHEDULE
 from entanglement.measures.copies import copy_groups
 from entanglement.measures.separation.sampling import FOLDS

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from entanglement.common.console import progress
-from entanglement.common.workers import run_tasks
+from entanglement.common import progress, run_tasks
 from entanglement.data import Dataset
+from entanglement.measures import class_samples
 from entanglement.measures.separation.pair import BalancedPair
-from entanglement.measures.separation.sampling import FOLDS, class_samples
+from entanglement.measures.separation.sampling import FOLDS
 from entanglement.measuring.plan import Codes, Plan
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 import torch
 
-from entanglement.common.console import progress
-from entanglement.common.workers import run_tasks
+from entanglement.common import progress, run_tasks
 from entanglement.measures.boundary.network import train_smooth_network
 from entanglement.measures.boundary.proximity import log_gradient_norms, signed_distances
 from entanglement.measures.separation.sampling import grouped_folds

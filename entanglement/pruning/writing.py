@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from entanglement.common.files import write_csv
-from entanglement.common.paths import printable
+from entanglement.common import path_text, write_csv
 from entanglement.data import Dataset
 from entanglement.pruning.records import Pruning
 
@@ -52,7 +51,7 @@ def write_subset(path: Path, source: Any, subset: Dataset, rows: np.ndarray) -> 
     elif suffix == ".txt":
         path.write_bytes(b"".join(os.fsencode(file) + b"\n" for file in subset.files))
     else:
-        files = zip(map(printable, subset.files), labels, strict=True)
+        files = zip(map(path_text, subset.files), labels, strict=True)
         write_csv(path, [{"file": file, "label": label} for file, label in files])
 
 

@@ -15,8 +15,8 @@ from entanglement.data import Dataset
 if TYPE_CHECKING:  # a worker that fits an estimator is spared the import of torch
     import torch
 
-    from entanglement.data.intervals import Units
-    from entanglement.training import Recipe
+    from entanglement.data import Units
+    from entanglement.training.trainer import Recipe
 
 EPOCHS = 8
 MIN_STEPS = 300
@@ -42,7 +42,7 @@ class Splits:
         """Repeats in time share their test rows, so only the periods show how those rows vary."""
         if self.periods is None or size < self.pools.shape[1]:
             return None
-        from entanglement.data.intervals import score_interval
+        from entanglement.data import score_interval
 
         return score_interval(score, self.periods, metric)
 
@@ -97,7 +97,7 @@ class NetworkLearner:
         return dataset.scaled(rows)
 
     def recipe(self, size: int) -> Recipe:
-        from entanglement.training import Recipe
+        from entanglement.training.trainer import Recipe
 
         recipe = Recipe.for_samples(self.shape, MIN_STEPS)
         steps = max(MIN_STEPS, math.ceil(EPOCHS * size / recipe.batch))
@@ -121,7 +121,7 @@ class NetworkLearner:
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores:
         import torch
 
-        from entanglement.training import predictions, probabilities, train_stack
+        from entanglement.training.trainer import predictions, probabilities, train_stack
 
         has_numbers, subsets = splits.y.dtype.kind == "f", splits.pools[repeats, :size]
         centre, spread = splits.y.mean(), splits.y.std() or 1.0

@@ -9,21 +9,25 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.console import progress_bar
-from entanglement.common.errors import InputError, check_integer
-from entanglement.common.workers import resolve_jobs, run_tasks
-from entanglement.data import Dataset
-from entanglement.data.holdout import MAX_TEST, SplitRecord, choose_split
-from entanglement.data.labels import name_list
+from entanglement.common import (
+    InputError,
+    at_most_threads,
+    check_integer,
+    progress_bar,
+    resolve_device,
+    resolve_jobs,
+    run_tasks,
+)
+from entanglement.data import Dataset, SplitRecord, choose_split, name_list
+from entanglement.data.holdout import MAX_TEST
 from entanglement.data.splitter import TEST_SHARE, Splitter
+from entanglement.measures.metrics import resolve_metric
 from entanglement.measures.separation.held_out import Z_95
 from entanglement.samples.curves import effective_tests, halvings, stratified_order
 from entanglement.samples.estimators import (
     EstimatorLearner,
     regression_baselines,
     resolve_estimator,
-    resolve_metric,
 )
 from entanglement.samples.learners import Learner, NetworkLearner, Scores, Splits, score_fit
 

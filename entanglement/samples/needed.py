@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.files import RESULT_SUFFIXES, checked_output, write_result
-from entanglement.common.version import VERSION
-from entanglement.data import load_dataset
-from entanglement.data.holdout import SplitRecord
-from entanglement.data.labels import name_list
-from entanglement.data.split_keys import described
+from entanglement.common import (
+    PLOT_SUFFIXES,
+    RESULT_SUFFIXES,
+    VERSION,
+    checked_output,
+    write_result,
+)
+from entanglement.data import SplitRecord, described, load_dataset, name_list
 from entanglement.samples.curves import (
     CONFIDENCE,
     QUANTILES,
@@ -140,8 +141,8 @@ def sample_complexity(
     result = read_curve(curve, target, data=dataset.name, **reading)
     write_result(out, result, map(_curve_row, result.curve))
     if plot:
+        from entanglement.common import save_figure
         from entanglement.plots.learning_curve import learning_curve_figure
-        from entanglement.plots.saving import save_figure
 
         save_figure(plot, lambda lost: learning_curve_figure(result, not lost), [dataset.name])
     return result

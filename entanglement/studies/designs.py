@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from entanglement.common.errors import InputError, check_integer
+from entanglement.common import InputError, check_integer
 from entanglement.samples.curves import check_target, halvings
 from entanglement.studies.runs import Run
 

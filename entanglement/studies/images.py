@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from entanglement.common.compute import resolve_device, torch_threads
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset
-from entanglement.data.equal_rows import distinct_rows
-from entanglement.data.labels import name_list
+from entanglement.common import InputError, resolve_device, torch_threads
+from entanglement.data import Dataset, distinct_rows, name_list
 from entanglement.measures.boundary.proximity import log_gradient_norms
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
 from entanglement.samples.curves import stratified_order
 from entanglement.studies.designs import Design
 from entanglement.studies.generators import add_image_dimensions
 from entanglement.studies.runs import Problem, Run, sample_complexities
-from entanglement.training import Recipe, train_classifier
+from entanglement.training.trainer import Recipe, train_classifier
 
 TEST_SHARE = 0.25
 MIN_CLASS_SIZE = 20

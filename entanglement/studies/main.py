@@ -6,10 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from entanglement.common.compute import resolve_device
-from entanglement.common.errors import InputError, Misuse, check_choice, check_integer
-from entanglement.common.files import checked_output
-from entanglement.common.paths import user_path
+from entanglement.common import (
+    InputError,
+    Misuse,
+    check_choice,
+    check_integer,
+    checked_output,
+    resolve_device,
+    user_path,
+)
 from entanglement.data import load_dataset
 from entanglement.studies.designs import PAPER_DESIGNS
 from entanglement.studies.images import ImageStudy

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
-from entanglement.common.files import RESULT_SUFFIXES, checked_output, plain, write_result
-from entanglement.common.version import VERSION
+from entanglement.common import (
+    RESULT_SUFFIXES,
+    VERSION,
+    InputError,
+    checked_output,
+    plain,
+    write_result,
+)
 from entanglement.studies.equations import EQUATIONS, Columns, Fit, FTest, Model
 from entanglement.studies.run_tables import RESPONSE, read_runs
 

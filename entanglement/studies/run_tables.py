@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from entanglement.common.errors import InputError
-from entanglement.common.paths import user_path
-from entanglement.data.table import Table, read_table
+from entanglement.common import InputError, user_path
+from entanglement.data import Table, read_table
 
 FACTORS = ("entanglement", "intrinsic", "extrinsic")
 RESPONSE = "sample_complexity"

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from entanglement.samples.curves import crossing
-from entanglement.training import Recipe, accuracies, train_stack
+from entanglement.training.trainer import Recipe, accuracies, train_stack
 
 
 class Run(NamedTuple):

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from entanglement.common.console import progress_bar
-from entanglement.common.version import VERSION
-from entanglement.common.workers import run_tasks
+from entanglement.common import VERSION, progress_bar, run_tasks
 from entanglement.studies.designs import Design
 from entanglement.studies.runs import Run
 from entanglement.studies.study_file import StudyFile

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from entanglement.common.errors import InputError
-from entanglement.common.files import checked_output, plain, to_json, write_text
-from entanglement.data.table import read_table
+from entanglement.common import InputError, checked_output, plain, to_json, write_text
+from entanglement.data import read_table
 from entanglement.studies.runs import Run
 
 # Raise it when a run's result would change under the same settings.

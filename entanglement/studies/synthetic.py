@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.compute import resolve_device
+from entanglement.common import resolve_device
 from entanglement.samples.curves import stratified_order
 from entanglement.studies.designs import OWN_EXTRINSIC, OWN_INTRINSIC, Design
 from entanglement.studies.generators import embed, spirals, steps
 from entanglement.studies.runs import Problem, Run, sample_complexities
-from entanglement.training import Recipe
+from entanglement.training.trainer import Recipe
 
 GENERATORS = {"spiral": spirals, "step": steps}
 TEST_SIZE = 2000

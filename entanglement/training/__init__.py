@@ -1,21 +1,10 @@
 """Small networks, and the one trainer that fits them: one at a time, or many at once."""
 
-from entanglement.training.trainer import (
-    FusedAdamW,
-    Recipe,
-    accuracies,
-    predictions,
-    probabilities,
-    train_classifier,
-    train_stack,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "FusedAdamW",
-    "Recipe",
-    "accuracies",
-    "predictions",
-    "probabilities",
-    "train_classifier",
-    "train_stack",
-]
+from entanglement.common.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from entanglement.training.trainer import FusedAdamW
+else:
+    __getattr__ = lazy_exports(__name__)

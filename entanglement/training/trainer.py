@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from entanglement.common.compute import cudnn_settings, resolve_device
+from entanglement.common import cudnn_settings, resolve_device
 from entanglement.training.networks import Classifier, ConvolutionalStack, PerceptronStack
 
 Seed = int | Sequence[int]

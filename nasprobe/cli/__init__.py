@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from entanglement.common.commands import Program, version_option
+from entanglement.common import Program, version_option
 from nasprobe.cli.calibrate import calibrate
 from nasprobe.cli.evaluate import evaluate
 from nasprobe.cli.layers import layers

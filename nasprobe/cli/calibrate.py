@@ -6,10 +6,17 @@ from typing import Any
 
 import click
 
-from entanglement.common.commands import FILE, UserPath, common_options, emit
-from entanglement.common.console import format_table, number, paragraph
-from entanglement.common.files import checked_output
-from entanglement.common.paths import check_apart
+from entanglement.common import (
+    FILE,
+    UserPath,
+    check_apart,
+    checked_output,
+    common_options,
+    emit,
+    format_table,
+    number,
+    paragraph,
+)
 from nasprobe.cli.options import (
     make_scorer,
     method_option,

@@ -4,8 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.common.commands import UserPath, common_options, emit, plot_option
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common import (
+    UserPath,
+    common_options,
+    emit,
+    format_table,
+    number,
+    paragraph,
+    plot_option,
+)
 from nasprobe.cli.options import COUNT, METHOD_HELP, out_option, scorer_options
 
 if TYPE_CHECKING:

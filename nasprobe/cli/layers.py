@@ -5,11 +5,15 @@ from typing import Any
 
 import click
 
-from entanglement.common.commands import common_options, emit, plot_option
-from entanglement.common.console import format_table, number, paragraph
-from entanglement.common.files import (
+from entanglement.common import (
     RESULT_SUFFIXES,
     checked_output,
+    common_options,
+    emit,
+    format_table,
+    number,
+    paragraph,
+    plot_option,
     write_result,
 )
 from nasprobe.cli.options import (

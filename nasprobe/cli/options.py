@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from entanglement.cli.data_options import encoding_options
-from entanglement.common.commands import (
+from entanglement.common import (
     FILE,
+    VERSION,
+    InputError,
     UserPath,
+    encoding_options,
     plot_option,
     scheduler_option,
     split_option,
     stacked,
 )
-from entanglement.common.errors import InputError
-from entanglement.common.version import VERSION
 from nasprobe.costs import COSTS, Limits
 from nasprobe.methods import METHODS
 from nasprobe.registry import import_object

@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.cli.data_options import (
+from entanglement.common import (
+    UserPath,
     chosen_data,
+    common_options,
+    emit,
     encoding_options,
+    format_table,
     holdout_options,
+    number,
+    paragraph,
+    scheduler_option,
+    stacked,
     target_kind_option,
 )
-from entanglement.common.commands import UserPath, common_options, emit, scheduler_option, stacked
-from entanglement.common.console import format_table, number, paragraph
 from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
 from nasprobe.picking.clock import Timer, having_spent
 from nasprobe.spaces import SPACES

@@ -5,10 +5,18 @@ from typing import Any
 
 import click
 
-from entanglement.common.commands import FILE, UserPath, common_options, emit, split_option
-from entanglement.common.console import format_table
-from entanglement.common.files import RESULT_SUFFIXES, checked_output, write_result
-from entanglement.common.version import VERSION
+from entanglement.common import (
+    FILE,
+    RESULT_SUFFIXES,
+    VERSION,
+    UserPath,
+    checked_output,
+    common_options,
+    emit,
+    format_table,
+    split_option,
+    write_result,
+)
 
 ROWS_SHOWN = 10  # beside a file that has them all
 
@@ -24,8 +32,7 @@ def predict(
     folder: Path, data: str, space: str | None, out: Path | None, as_json: bool, **reading: Any
 ) -> None:
     """Apply the model that `pick` saved in FOLDER to DATA, which is in the form that it learnt."""
-    from entanglement.common.compute import at_most_threads
-    from entanglement.common.workers import resolve_jobs
+    from entanglement.common import at_most_threads, resolve_jobs
     from nasprobe.picking.export import FILES
     from nasprobe.picking.prediction import load
 

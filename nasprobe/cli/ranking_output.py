@@ -4,9 +4,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from entanglement.common.commands import emit
-from entanglement.common.console import WIDTH, format_table, number, paragraph
-from entanglement.common.files import write_result
+from entanglement.common import WIDTH, emit, format_table, number, paragraph, write_result
 from nasprobe.caveats import warnings_about
 from nasprobe.costs import COSTS
 from nasprobe.methods import PAPER_MEASURES

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from entanglement.common.commands import FILE, common_options, emit, split_option
-from entanglement.common.console import paragraph
+from entanglement.common import FILE, common_options, emit, paragraph, split_option
 from nasprobe.cli.pick import choosing_options
 
 

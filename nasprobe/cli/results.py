@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from entanglement.common.commands import UserPath, emit, version_option
-from entanglement.common.console import format_table, number, paragraph
+from entanglement.common import UserPath, emit, format_table, number, paragraph, version_option
 from nasprobe.cli.options import out_option
 from nasprobe.running import stored
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from entanglement.common.commands import UserPath, common_options
-from entanglement.common.files import RESULT_SUFFIXES, checked_output
+from entanglement.common import RESULT_SUFFIXES, UserPath, checked_output, common_options
 from nasprobe.cli.options import (
     COUNT,
     Selection,

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from entanglement.common.commands import common_options
-from entanglement.common.files import RESULT_SUFFIXES, checked_output
+from entanglement.common import RESULT_SUFFIXES, checked_output, common_options
 from nasprobe.cli.options import (
     COUNT,
     import_function,

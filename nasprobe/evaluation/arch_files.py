@@ -4,10 +4,8 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from entanglement.common.errors import InputError
-from entanglement.data.cells import bare_number
-from entanglement.data.delimited import PREVIEW_LINES
-from entanglement.data.table import Table, read_table
+from entanglement.common import InputError
+from entanglement.data import PREVIEW_LINES, Table, bare_number, read_table
 
 STRING_COLUMNS = ("arch", "architecture", "arch_str", "genotype")
 ARCH_COLUMNS = (*STRING_COLUMNS, "index", "ops", "edges")

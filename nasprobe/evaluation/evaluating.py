@@ -13,14 +13,15 @@ from warnings import catch_warnings, simplefilter
 import numpy as np
 import pandas as pd
 
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.errors import InputError, check_integer
-from entanglement.common.files import (
+from entanglement.common import (
+    PLOT_SUFFIXES,
     RESULT_SUFFIXES,
+    VERSION,
+    InputError,
+    check_integer,
     checked_output,
     write_result,
 )
-from entanglement.common.version import VERSION
 from entanglement.data import resolve_data_dir
 from nasprobe.caveats import warnings_about
 from nasprobe.evaluation.agreement import CORRELATIONS, judge

@@ -10,8 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
-from entanglement.plots.labels import printable
-from entanglement.plots.saving import save_figure
+from entanglement.common import printable, save_figure
 from nasprobe.evaluation.agreement import spearman
 
 PANELS_ACROSS = 4

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 Batch = Any
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, content, leading, map_samples, tensors_in
 from nasprobe.inputs.tasks import Shape, Task
 

@@ -10,17 +10,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError, check_choice
-from entanglement.common.paths import user_path
-from entanglement.data import Dataset, load_dataset
-from entanglement.data.dataset import is_series
-from entanglement.data.equal_rows import distinct_rows
-from entanglement.data.labels import Target, encode_labels, target_of
-from entanglement.data.limits import choose_rows
-from entanglement.data.loading import as_pandas
-from entanglement.data.numpy_files import read_npy
-from entanglement.data.photos import photo_crops
-from entanglement.data.streams import inputs_of, is_indexed, read_pairs, split
+from entanglement.common import InputError, check_choice, user_path
+from entanglement.data import (
+    Dataset,
+    Target,
+    as_pandas,
+    choose_rows,
+    distinct_rows,
+    encode_labels,
+    inputs_of,
+    is_indexed,
+    is_series,
+    load_dataset,
+    photo_crops,
+    read_npy,
+    read_pairs,
+    split,
+    target_of,
+)
 from nasprobe.inputs import batches
 from nasprobe.inputs.batches import Batch, as_batch, count, leading, map_samples, take
 from nasprobe.inputs.samples import MIN_SAMPLES, MOST_LABELLED, Samples, target_rows, vocabulary_of

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
 
-from entanglement.common.console import progress
-from entanglement.common.errors import InputError
-from entanglement.data.arrays import as_array
-from entanglement.data.labels import Target, target_of
-from entanglement.data.streams import Pair, axes_of, class_names_of, inputs_of, read_pairs, split
+from entanglement.common import InputError, progress
+from entanglement.data import (
+    Pair,
+    Target,
+    as_array,
+    axes_of,
+    class_names_of,
+    inputs_of,
+    read_pairs,
+    split,
+    target_of,
+)
 
 MOST_TEXTS = 1_000_000, 100_000  # rows read for their ids, from a source with a length and without
 MOST_VALUES = 2_000_000  # read for the targets alone, in 10,000 rows at most

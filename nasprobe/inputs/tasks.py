@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from entanglement.common.errors import InputError, check_choice, check_integer
-from entanglement.common.names import canonical_name
+from entanglement.common import InputError, canonical_name, check_choice, check_integer
 
 Shape = tuple[int, ...]
 

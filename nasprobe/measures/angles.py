@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError
-from entanglement.measures.cosines import centred, directions, pair_cosines
+from entanglement.common import InputError
+from entanglement.measures import centred, directions, pair_cosines
 from nasprobe.measures.points import as_points, to_user
 
 ANGLES = ("f_mean", "f_std", "cmean", "cstd", "cmean_all", "cstd_all")

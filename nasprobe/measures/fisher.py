@@ -3,8 +3,8 @@
 from numbers import Real
 from typing import Any
 
-from entanglement.common.errors import InputError
-from entanglement.measures.fisher import REFERENCE_ALPHA, fisher_dimension
+from entanglement.common import InputError
+from entanglement.measures import REFERENCE_ALPHA, fisher_dimension
 from nasprobe.measures.points import as_points, to_user
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 
 def as_points(features: Any) -> Tensor:

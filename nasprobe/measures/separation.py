@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from entanglement.measures.cosines import centred
-from entanglement.measures.ridge import left_out_errors
+from entanglement.measures import centred, left_out_errors
 
 PENALTIES = (0.03, 0.3, 3.0, 30.0)  # for features whose variances add up to 1
 QUIET = 0.001  # a channel with under this share of the mean deviation is not scaled up in full

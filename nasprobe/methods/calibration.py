@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError
-from entanglement.common.files import checked_output, plain, to_json, write_text
-from entanglement.common.paths import user_path
+from entanglement.common import InputError, checked_output, plain, to_json, user_path, write_text
 from nasprobe.measures.regression import regress, similarity
 from nasprobe.methods.method import Method
 from nasprobe.result import Result

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from entanglement.measures.fisher import most_fisher_dimension
+from entanglement.measures import most_fisher_dimension
 from nasprobe.measures.angles import ANGLES
 from nasprobe.methods import PAPER_MEASURES, general
 from nasprobe.methods.method import Readings, Summary, mean, means_and_spreads

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, map_samples, take
 from nasprobe.methods.method import Method, Readings
 from nasprobe.methods.passes import Watching, check_finite, modest_parts

@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.methods.method import LOWEST, Method, Readings
 from nasprobe.methods.passes import watch_layers
 from nasprobe.networks.module_probe import ModuleProbe

@@ -9,7 +9,7 @@ from torch.nn.modules import activation
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.conv import _ConvNd
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import copied_to, count, take, tensors_in
 from nasprobe.methods.method import LOWEST, Method, Readings
 from nasprobe.methods.passes import check_finite, modest_parts

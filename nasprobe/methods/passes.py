@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, leading
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.module_probe import Unscorable

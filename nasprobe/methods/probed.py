@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.workers import run_tasks
+from entanglement.common import run_tasks
+from entanglement.measures import fisher_dimension
 from nasprobe.measures.angles import ANGLES, angles
-from nasprobe.measures.fisher import fisher_dimension
 from nasprobe.methods import PAPER_MEASURES
 from nasprobe.methods.method import LOWEST, Method, Readings
 from nasprobe.protocol import BATCH, Protocol
@@ -64,7 +64,7 @@ def _through_skdim(points: Tensor, names: list[str], protocol: Protocol) -> dict
 
 
 def _estimate(shared: tuple[np.ndarray, list[str], int], row: int) -> list[float]:
-    from entanglement.measures.dimension import estimate_dimensions  # SciPy is slow to load
+    from entanglement.measures import estimate_dimensions
 
     clouds, names, seed = shared
     return list(estimate_dimensions(clouds[row], names, seed).values())

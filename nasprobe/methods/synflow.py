@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, copied_to, map_leaves, map_samples, tensors_in
 from nasprobe.methods.method import LOWEST, Method, Readings
 from nasprobe.networks.module_probe import ModuleProbe

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, tensors_in
 from nasprobe.measures.activations import Activations
 from nasprobe.networks.graph import Layer

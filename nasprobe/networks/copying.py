@@ -11,7 +11,7 @@ from torch.nn.utils import parametrize
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.networks.operations import QUANTISED
 from nasprobe.networks.parameters import is_kept
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import torch
 
-from entanglement.common.compute import full_precision, resolve_device
-from entanglement.common.randomness import own_random_state
+from entanglement.common import full_precision, own_random_state, resolve_device
 from nasprobe.protocol import Protocol
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from entanglement.plots.labels import printable
-from entanglement.plots.saving import save_figure
+from entanglement.common import printable, save_figure
 
 PANELS: dict[str, dict[str, str]] = {
     "log volume\n(0 is full, -4.6 flat)": {

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from entanglement.measures.fisher import fisher_dimension
+from entanglement.measures import fisher_dimension
 from nasprobe.inputs.batches import Batch
 from nasprobe.inputs.tasks import Task
 from nasprobe.measures.angles import angles

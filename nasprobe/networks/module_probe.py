@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError
-from entanglement.common.randomness import own_random_state
+from entanglement.common import InputError, own_random_state
 from nasprobe.inputs.batches import Batch, copied_to, count, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.networks.blocks import Taps, named_modules, read_blocks

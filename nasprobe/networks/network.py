@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
-from entanglement.common.compute import cudnn_settings
+from entanglement.common import cudnn_settings
 from nasprobe.inputs.batches import Batch, content, copied_to, count, tensors_in
 from nasprobe.networks.digest import settings_of
 from nasprobe.networks.parameters import Kaiming, constant_start, is_matrix, small_normal

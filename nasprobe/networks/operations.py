@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.networks.graph import Step
 
 # The place of the left factor among the arguments.

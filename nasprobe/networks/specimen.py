@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from entanglement.common.compute import resolve_device, torch_threads
-from entanglement.common.randomness import own_random_state
+from entanglement.common import own_random_state, resolve_device, torch_threads
 from nasprobe.inputs.batches import copied_to, take
 from nasprobe.inputs.tasks import Task
 from nasprobe.networks.copying import private_copy

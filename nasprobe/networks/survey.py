@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import take
 from nasprobe.inputs.tasks import Task
 from nasprobe.networks.graph import FED, Layer

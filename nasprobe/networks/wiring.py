@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, tensors_in
 from nasprobe.networks.curves import Level, composed, line
 from nasprobe.networks.graph import CONSTANT, FED, Node, Read, Step

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from entanglement.data.labels import name_list
+from entanglement.data import name_list
 from nasprobe.picking.baselines import BOOSTING, LINEAR
 from nasprobe.picking.choice import Choice
 from nasprobe.report.evidence import Evidence

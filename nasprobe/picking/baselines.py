@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
 
-from entanglement.data.limits import choose_rows
+from entanglement.data import choose_rows
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled
 from nasprobe.picking.objective import Objective

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from entanglement.common.files import plain
-from entanglement.data.holdout import SplitRecord
+from entanglement.common import plain
+from entanglement.data import SplitRecord
 from nasprobe.picking.export import FORMAT
 from nasprobe.picking.prediction import Predictor
 

@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Real
 
-from entanglement.common.console import progress_bar
-from entanglement.common.errors import InputError
+from entanglement.common import InputError, progress_bar
 
 now = time.monotonic  # tests and benchmarks put another clock here
 _spent_before: ContextVar[float] = ContextVar("spent_before", default=0)

@@ -14,10 +14,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError, import_extra
-from entanglement.common.paths import check_apart, entries, user_path
-from entanglement.common.randomness import own_random_state
-from entanglement.common.scratch import scratch_folder, writing
+from entanglement.common import (
+    InputError,
+    check_apart,
+    entries,
+    import_extra,
+    own_random_state,
+    scratch_folder,
+    user_path,
+    writing,
+)
 from nasprobe.picking.program import Program
 
 PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES = (

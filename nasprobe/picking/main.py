@@ -12,17 +12,28 @@ from typing import Any
 
 import torch
 
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.errors import MissingSplit, check_integer
-from entanglement.common.files import to_json, write_text
-from entanglement.common.paths import user_path
-from entanglement.common.scratch import scratch_folder, writing
-from entanglement.common.version import VERSION
-from entanglement.common.workers import resolve_jobs
-from entanglement.data import Dataset, load_dataset, resolve_data_dir
-from entanglement.data.holdout import Split, split_data
-from entanglement.data.labels import Unlabelled
-from entanglement.data.split_keys import described
+from entanglement.common import (
+    VERSION,
+    MissingSplit,
+    at_most_threads,
+    check_integer,
+    resolve_device,
+    resolve_jobs,
+    scratch_folder,
+    to_json,
+    user_path,
+    write_text,
+    writing,
+)
+from entanglement.data import (
+    Dataset,
+    Split,
+    Unlabelled,
+    described,
+    load_dataset,
+    resolve_data_dir,
+    split_data,
+)
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.picking import export
 from nasprobe.picking.advice import advised

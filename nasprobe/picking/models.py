@@ -8,10 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset
-from entanglement.data.dataset import is_series
-from entanglement.data.limits import choose_rows
+from entanglement.common import InputError
+from entanglement.data import Dataset, choose_rows, is_series
 from nasprobe.inputs.tasks import Task
 
 SCALING_VALUES = 10_000_000

@@ -14,11 +14,9 @@ from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor, nn
 from torch.nn import functional
 
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset
-from entanglement.data.intervals import Units, score_interval
-from entanglement.measures.separation.held_out import wilson_interval
-from entanglement.samples.estimators import METRIC_ERRORS, Predicted, find_scorer
+from entanglement.common import InputError
+from entanglement.data import Dataset, Units, score_interval
+from entanglement.measures import METRIC_ERRORS, Predicted, find_scorer, wilson_interval
 from nasprobe.picking.models import Labelled, outputs_of
 
 SMOOTHING = 0.05

@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from entanglement.data import Dataset
-from entanglement.data.equal_rows import distinct_rows
-from entanglement.data.limits import choose_rows
+from entanglement.data import Dataset, choose_rows, distinct_rows
 from nasprobe.costs import COSTS, Limits
 from nasprobe.inputs.samples import MIN_SAMPLES
 from nasprobe.inputs.tasks import Task

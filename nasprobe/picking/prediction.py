@@ -12,12 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from entanglement.common.errors import InputError
-from entanglement.common.paths import IMAGE_SUFFIXES, user_path
-from entanglement.common.randomness import own_random_state
-from entanglement.data import Dataset, Encoding, load_dataset
-from entanglement.data.dataset import DIMMEST_BYTE_SCALE
-from entanglement.data.images import read_image
+from entanglement.common import IMAGE_SUFFIXES, InputError, own_random_state, user_path
+from entanglement.data import DIMMEST_BYTE_SCALE, Dataset, Encoding, load_dataset, read_image
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.export import FORMAT, PROGRAM, RECORD, WEIGHTS
 from nasprobe.picking.models import Scaled, as_inputs, check_units, outputs_of

@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from entanglement.common.compute import at_most_threads, resolve_device
-from entanglement.common.errors import check_integer
-from entanglement.common.files import checked_output, plain, write_text
-from entanglement.common.paths import user_path
-from entanglement.common.version import VERSION
-from entanglement.common.workers import resolve_jobs
-from entanglement.data import load_dataset, resolve_data_dir
-from entanglement.data.holdout import choose_split
-from entanglement.data.split_keys import described
+from entanglement.common import (
+    VERSION,
+    at_most_threads,
+    check_integer,
+    checked_output,
+    plain,
+    resolve_device,
+    resolve_jobs,
+    user_path,
+    write_text,
+)
+from entanglement.data import choose_split, described, load_dataset, resolve_data_dir
 from nasprobe.costs import Limit, Limits
 from nasprobe.picking import advice
 from nasprobe.picking.clock import to_seconds

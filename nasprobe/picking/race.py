@@ -9,9 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from entanglement.common.console import showing_progress
-from entanglement.common.randomness import own_random_state
-from entanglement.common.workers import run_tasks
+from entanglement.common import own_random_state, run_tasks, showing_progress
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.augmenting import Augmentation, safe_augmentation
 from nasprobe.picking.clock import Timer, ticking

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from entanglement.common.workers import training_processes
-from entanglement.data.holdout import Split
+from entanglement.common import training_processes
+from entanglement.data import Split
 from nasprobe.costs import COSTS, Limits
 from nasprobe.networks.specimen import Specimen
 from nasprobe.picking import rebuilding

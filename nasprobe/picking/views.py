@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.console import progress
-from entanglement.data import Dataset
-from entanglement.data.limits import choose_rows
-from entanglement.measures.dimension import estimate_dimensions
-from entanglement.measures.separation.pair import linear_error
-from entanglement.measures.separation.sampling import class_samples
+from entanglement.common import progress
+from entanglement.data import Dataset, choose_rows
+from entanglement.measures import class_samples, estimate_dimensions, linear_error
 from entanglement.measuring.records import Pair
 from nasprobe.networks.isolation import isolated
 from nasprobe.picking.planning import scorer_for

@@ -13,11 +13,9 @@ from sklearn.metrics import r2_score
 from entanglement.auditing import audit
 from entanglement.auditing.inspection import fits
 from entanglement.auditing.records import Audit
-from entanglement.common.errors import InputError
-from entanglement.data import Dataset, load_dataset
-from entanglement.data.holdout import choose_split
-from entanglement.data.limits import choose_rows
-from entanglement.measures.dimension import estimate_dimensions
+from entanglement.common import InputError
+from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
+from entanglement.measures import estimate_dimensions
 from entanglement.measuring import measure
 from entanglement.measuring.advice import MOSTLY_CHANCE
 from entanglement.measuring.records import Measurement, Pair

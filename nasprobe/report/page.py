@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from entanglement.common.console import number, printable
+from entanglement.common import number, printable
 from entanglement.measuring.records import Measurement
 from entanglement.plots.boundary_samples import draw_boundary_samples
 from entanglement.plots.heat_map import draw_heat_map

@@ -1,6 +1,6 @@
 """What a result is kept under: a name and, unless that says it all, the network's digest."""
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.networks.isolation import isolated
 from nasprobe.protocol import Protocol
 from nasprobe.running.store import key_fields, keyed

@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.compute import torch_threads
-from entanglement.common.errors import InputError
-from entanglement.common.files import checked_output
+from entanglement.common import PLOT_SUFFIXES, InputError, checked_output, torch_threads
 from nasprobe.networks.copying import private_copy
 from nasprobe.networks.isolation import isolated
 from nasprobe.networks.layer_table import layer_rows

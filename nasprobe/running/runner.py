@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.methods.method import Summary
 from nasprobe.result import DISCONNECTED, OK, Result, make_result, undefined_score
 from nasprobe.running.keys import is_built_in

@@ -11,8 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from entanglement.common.errors import InputError
-from entanglement.common.paths import sqlite_uri, user_path
+from entanglement.common import InputError, sqlite_uri, user_path
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"nasp")

@@ -7,14 +7,14 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from entanglement.common.errors import InputError
-from entanglement.common.files import (
+from entanglement.common import (
     RESULT_SUFFIXES,
+    VERSION,
+    InputError,
     checked_output,
+    user_path,
     write_result,
 )
-from entanglement.common.paths import user_path
-from entanglement.common.version import VERSION
 from nasprobe.running.store import Group, Row, key_fields, read_store
 
 if TYPE_CHECKING:

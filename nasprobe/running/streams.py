@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.networks.copying import private_copy
 from nasprobe.result import NetworkWarning, Result
 from nasprobe.running.runner import Runner

@@ -12,9 +12,7 @@ import cloudpickle
 import torch
 from torch import nn
 
-from entanglement.common.console import progress_bar
-from entanglement.common.errors import InputError
-from entanglement.common.workers import run_tasks
+from entanglement.common import InputError, progress_bar, run_tasks
 from nasprobe.methods.calibration import Calibration, readings_of
 from nasprobe.methods.method import Method, Readings, Summary
 from nasprobe.networks.copying import private_copy

@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from entanglement.common.console import progress_bar, showing_progress
-from entanglement.common.errors import InputError, check_choice, check_integer
+from entanglement.common import (
+    InputError,
+    check_choice,
+    check_integer,
+    progress_bar,
+    showing_progress,
+)
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.result import OK, Result
 from nasprobe.scorer import Scorer

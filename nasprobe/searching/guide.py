@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.result import OK, Result, undefined_score
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.forecast import Forecast

@@ -4,8 +4,7 @@ import contextlib
 import math
 import time
 
-from entanglement.common.console import progress_bar, showing_progress
-from entanglement.common.errors import InputError
+from entanglement.common import InputError, progress_bar, showing_progress
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter

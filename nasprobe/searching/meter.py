@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
-from entanglement.common.errors import InputError, check_choice
+from entanglement.common import InputError, check_choice
 from nasprobe.costs import COSTS, Limits
 from nasprobe.networks.specimen import Specimen
 from nasprobe.result import Result

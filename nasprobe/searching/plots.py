@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
-from entanglement.common.files import atomic_path
+from entanglement.common import atomic_path
 from nasprobe.costs import COSTS
 from nasprobe.result import OK
 from nasprobe.searching.ranking import Ranking

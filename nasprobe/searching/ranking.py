@@ -11,10 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from entanglement.common.commands import PLOT_SUFFIXES
-from entanglement.common.console import progress
-from entanglement.common.errors import InputError, check_integer
-from entanglement.common.files import checked_output
+from entanglement.common import PLOT_SUFFIXES, InputError, check_integer, checked_output, progress
 from nasprobe.result import OK, Result
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import near_front, pareto_front

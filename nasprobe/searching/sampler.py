@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
-from entanglement.common.errors import InputError, import_extra
+from entanglement.common import InputError, import_extra
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates

@@ -9,8 +9,7 @@ import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from entanglement.common.errors import InputError
-from entanglement.common.scratch import claim
+from entanglement.common import InputError, claim
 from nasprobe.running.keys import network_key
 from nasprobe.running.store import Store
 from nasprobe.scorer import Scorer

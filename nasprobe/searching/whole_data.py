@@ -11,9 +11,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset
 
-from entanglement.common.names import canonical_name
-from entanglement.common.paths import IMAGE_SUFFIXES, user_path, walk
-from entanglement.common.randomness import own_random_state
+from entanglement.common import IMAGE_SUFFIXES, canonical_name, own_random_state, user_path, walk
 from entanglement.data import Dataset, load_dataset
 
 MOST_STREAMED = 100_000  # items of a source without a length, which may never end

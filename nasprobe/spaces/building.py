@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.data.dataset import is_series
+from entanglement.data import is_series
 from nasprobe.inputs.tasks import DATA, Task, get_task, named_task, resized
 from nasprobe.spaces import get_space
 from nasprobe.spaces.planned import PlannedSpace

@@ -7,7 +7,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.spaces.space import Space
 
 Labels = dict[str, str]

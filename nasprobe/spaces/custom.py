@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 from torch import nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.tasks import Task
 from nasprobe.spaces.choices import ChoiceSpace, Labels
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.tasks import Task
 from nasprobe.spaces.space import Space
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from entanglement.common.errors import InputError, check_choice
+from entanglement.common import InputError, check_choice
 from nasprobe.inputs.tasks import Task
 from nasprobe.spaces.choices import ChoiceSpace, Labels
 from nasprobe.spaces.plan import Plan

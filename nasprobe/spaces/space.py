@@ -11,8 +11,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.common.errors import InputError
-from entanglement.common.randomness import own_random_state
+from entanglement.common import InputError, own_random_state
 from nasprobe.inputs.tasks import Task, resized
 from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.probe import Probe

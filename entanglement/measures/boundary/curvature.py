@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.compute import torch_threads
-from entanglement.common.console import progress
+from entanglement.common import progress, torch_threads
 from entanglement.measures.boundary import hessian
 from entanglement.measures.boundary.points import Gap, batches, boundary_points, evaluate
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from entanglement.training import train_classifier
+from entanglement.training.trainer import train_classifier
 
 ROWS_PER_STEP = 2  # about 32 passes over the data
 MIN_STEPS = {"images": 300, "vectors": 1000}

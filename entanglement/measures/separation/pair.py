@@ -78,7 +78,7 @@ class BalancedPair:
     def interval(self, error: float) -> tuple[float, float]:
         if self.splitter is None:
             return wilson_interval(error, int(self.distinct.sum()))
-        from entanglement.data.intervals import score_interval
+        from entanglement.data import score_interval
 
         def accuracy(places: np.ndarray) -> float:
             rows = self.tested_rows[places]

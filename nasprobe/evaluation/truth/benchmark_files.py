@@ -9,9 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from entanglement.common.console import progress
-from entanglement.common.errors import InputError
-from entanglement.data.pickles import read_pickle
+from entanglement.common import InputError, progress
+from entanglement.data import read_pickle
 
 Record = dict[str, Any]
 NATS_RECORD = re.compile(r"\d{6}\.pickle\.pbz2")

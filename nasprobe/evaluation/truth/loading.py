@@ -8,13 +8,12 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from entanglement.common.errors import InputError
-from entanglement.common.paths import user_path
+from entanglement.common import InputError, user_path
 from entanglement.data import resolve_data_dir
 from nasprobe.evaluation.arch_files import BINARY_TABLES
 from nasprobe.evaluation.truth.official import read_official
 from nasprobe.evaluation.truth.record import Truth
-from nasprobe.evaluation.truth.tables import read_table
+from nasprobe.evaluation.truth.tables import read_truth_table
 from nasprobe.evaluation.truth.validation import read_validation
 from nasprobe.methods.calibration import read_calibration
 
@@ -41,7 +40,7 @@ def load_truth(
     if isinstance(source, Mapping):
         source = pd.DataFrame(list(source.items()), columns=["arch", metric or "accuracy"])
     if isinstance(source, pd.DataFrame):
-        return read_table(source, task, metric)
+        return read_truth_table(source, task, metric)
     if source is None:
         _refuse_metric(metric)
         return read_validation(task)
@@ -54,7 +53,7 @@ def load_truth(
     if not found.exists():
         raise InputError(f"{path} does not exist. Give --truth {FORMS}.")
     if found.suffix.lower() in (".csv", ".tsv", *BINARY_TABLES):
-        return read_table(found, task, metric)
+        return read_truth_table(found, task, metric)
     if found.suffix.lower() == ".json":
         _refuse_metric(metric)
         return _read_calibration(found)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common.errors import InputError, check_choice
-from entanglement.common.files import plain, write_text
-from entanglement.data.locations import cache_dir
+from entanglement.common import InputError, check_choice, plain, write_text
+from entanglement.data import cache_dir
 from nasprobe.evaluation.truth.benchmark_files import Record, read_records, source_files
 from nasprobe.evaluation.truth.record import Truth
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.evaluation.arch_files import FACTORY, NB101_CELL
 from nasprobe.registry import import_model
 from nasprobe.spaces import SPACES, get_space

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from entanglement.common.errors import InputError
-from entanglement.data import table as tables
+from entanglement.common import InputError
+from entanglement.data import Table, read_table
 from nasprobe.evaluation.arch_files import (
     ARCH_COLUMNS,
     archs_in,
@@ -20,13 +20,13 @@ from nasprobe.inputs.tasks import TASKS
 LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|mse|mae", re.IGNORECASE)
 
 
-def read_table(source: Path | pd.DataFrame, task: str, metric: str | None) -> Truth:
+def read_truth_table(source: Path | pd.DataFrame, task: str, metric: str | None) -> Truth:
     """Read every row: one that can't be read is an error, so that no cell is dropped."""
     names = (task, "accuracy") if metric is None else (metric,)
     if isinstance(source, Path):
-        table = tables.read_table(source, (*names, *ARCH_COLUMNS))
+        table = read_table(source, (*names, *ARCH_COLUMNS))
     else:
-        table = tables.Table.of_frame("the table", source)
+        table = Table.of_frame("the table", source)
     if table.cells.empty:
         raise InputError(f"{table.name} is empty: it needs a row for each trained network.")
     named, warnings = find_column(table, *names), list(table.warnings)
@@ -54,7 +54,7 @@ def read_table(source: Path | pd.DataFrame, task: str, metric: str | None) -> Tr
     )
 
 
-def _only_metric(table: tables.Table, taken: list[int | None]) -> int | None:
+def _only_metric(table: Table, taken: list[int | None]) -> int | None:
     """The one column of numbers that is left, unless it belongs to another task."""
     left = [
         column

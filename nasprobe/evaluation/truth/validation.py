@@ -5,8 +5,8 @@ from importlib.resources import files
 
 import numpy as np
 
-from entanglement.common.errors import InputError, check_choice, import_extra
-from entanglement.data.pickles import read_pickle
+from entanglement.common import InputError, check_choice, import_extra
+from entanglement.data import read_pickle
 from nasprobe.evaluation.truth.record import Truth
 
 FILES = {"cifar10": "cifar10.pkl", "cifar100": "cifar100.pkl", "ImageNet16-120": "imagenet.pkl"}

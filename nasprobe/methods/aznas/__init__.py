@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.batches import count, map_samples
 from nasprobe.methods.aznas.blocks import likely_blocks
 from nasprobe.methods.aznas.reader import BlockReader

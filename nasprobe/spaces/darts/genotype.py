@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 
 CELLS = ("normal", "reduce")
 NODES = range(2, 6)

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.tasks import TASKS, Task
 from nasprobe.networks.probe import Probe
 from nasprobe.protocol import Protocol

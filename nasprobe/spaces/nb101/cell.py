@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.tasks import Task
 
 OPERATIONS = {"3": "3x3 convolution", "1": "1x1 convolution", "m": "3x3 max pool"}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Set
 from typing import Any
 
-from entanglement.common.errors import InputError
+from entanglement.common import InputError
 from nasprobe.inputs.tasks import Task
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")

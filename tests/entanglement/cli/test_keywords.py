@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import entanglement
 from entanglement.cli import main
-from entanglement.common.compute import at_most_threads, torch_threads
+from entanglement.common import at_most_threads, torch_threads
 
 FOR_THE_TERMINAL = {"version", "as_json", "top", "data", "dataset"}
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from entanglement.common.errors import InputError, import_extra
+from entanglement.common import InputError, import_extra
 
 
 def test_a_missing_extra_names_itself(monkeypatch):

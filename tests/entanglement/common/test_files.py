@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from entanglement import InputError
-from entanglement.common.console import format_table
-from entanglement.common.files import atomic_path, to_json, write_csv, write_text
+from entanglement.common import atomic_path, format_table, to_json, write_csv, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):

@@ -7,8 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from entanglement.cli import main as entangle
-from entanglement.common.files import checked_output
-from entanglement.common.paths import sqlite_uri
+from entanglement.common import checked_output, sqlite_uri
 from nasprobe.cli import main as nasprobe
 
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 import torch
 
-from entanglement.common.randomness import own_random_state
+from entanglement.common import own_random_state
 from entanglement.data import load_dataset
 
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

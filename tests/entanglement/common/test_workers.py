@@ -9,8 +9,7 @@ import types
 import pytest
 
 from entanglement import InputError
-from entanglement.common import workers
-from entanglement.common.workers import run_tasks
+from entanglement.common import run_tasks, workers
 
 
 def test_every_task_is_run_once_whatever_the_jobs():

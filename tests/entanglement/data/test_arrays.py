@@ -9,8 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from entanglement import InputError
-from entanglement.data import limits, load_dataset
-from entanglement.data.equal_rows import distinct_rows
+from entanglement.data import distinct_rows, limits, load_dataset
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 6, 3), dtype=np.uint8)
 IMAGES[0], IMAGES[1] = 0, 255

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from entanglement import InputError
-from entanglement.common.files import to_json
+from entanglement.common import to_json
 from entanglement.data import Encoding, load_dataset
 
 RANDOM = np.random.default_rng(0)

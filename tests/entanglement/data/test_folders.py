@@ -9,8 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from entanglement import InputError
-from entanglement.data import limits, load_dataset
-from entanglement.data.photos import photo_crops
+from entanglement.data import limits, load_dataset, photo_crops
 
 
 def encoded(like, source):

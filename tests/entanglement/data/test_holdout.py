@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 
 from entanglement import InputError
-from entanglement.data import load_dataset
+from entanglement.data import Units, choose_split, load_dataset, score_interval, split_data
 from entanglement.data.duplicates import duplicate_groups
-from entanglement.data.holdout import choose_split, split_data
-from entanglement.data.intervals import Units, score_interval
 
 PATIENT = np.arange(900) // 15
 

@@ -14,7 +14,7 @@ from scipy.io import savemat
 from sklearn.datasets import load_digits
 
 from entanglement import InputError
-from entanglement.common.names import DATASET_NAMES
+from entanglement.common import DATASET_NAMES
 from entanglement.data import downloads, load_dataset, named, resolve_data_dir
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), dtype=np.uint8)

@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from entanglement import InputError
-from entanglement.common.files import write_csv
-from entanglement.data import load_dataset
-from entanglement.data.table import read_table
+from entanglement.common import write_csv
+from entanglement.data import load_dataset, read_table
 
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 TEXTS = st.text("ab\xe9 ,;\t\"'#=\r\n", max_size=5).map(lambda text: f"x{text}y")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from entanglement import InputError
-from entanglement.common.files import write_csv
+from entanglement.common import write_csv
 from entanglement.data import load_dataset, table
 
 CLEAN = "width,height,species\n1.5,2,cat\n-3,4.25,dog\n5,6e2,cat\n"

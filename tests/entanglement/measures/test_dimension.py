@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from entanglement import InputError
-from entanglement.measures.dimension import ESTIMATORS, estimate_dimensions
+from entanglement.measures import estimate_dimensions
+from entanglement.measures.dimension import ESTIMATORS
 
 
 def estimate_dimension(X, name, seed=0):

@@ -7,9 +7,10 @@ from sklearn.datasets import make_blobs, make_circles
 from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 
-from entanglement.common.compute import cudnn_settings
-from entanglement.training import FusedAdamW, Recipe, accuracies, train_classifier, train_stack
+from entanglement.common import cudnn_settings
+from entanglement.training import FusedAdamW
 from entanglement.training.networks import PerceptronStack, StackedConvolution
+from entanglement.training.trainer import Recipe, accuracies, train_classifier, train_stack
 
 SHAPES = [(5,), (9, 7, 3)]
 

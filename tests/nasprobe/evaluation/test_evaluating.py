@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from torch import nn
 
-from entanglement.common.files import plain
+from entanglement.common import plain
 from nasprobe import InputError, Scorer, Space, evaluate
 
 

@@ -10,8 +10,7 @@ from PIL import Image
 from sklearn.datasets import load_diabetes
 from torch.utils.data import DataLoader, TensorDataset
 
-from entanglement.data import load_dataset
-from entanglement.data.labels import target_of
+from entanglement.data import load_dataset, target_of
 from nasprobe import Scorer, build
 from nasprobe.inputs import survey
 from nasprobe.picking.models import task_of

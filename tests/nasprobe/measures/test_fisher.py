@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from entanglement.measures.fisher import most_fisher_dimension
+from entanglement.measures import most_fisher_dimension
 from nasprobe import InputError, fisher_s
 
 

@@ -3,8 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer, recall_score, roc_auc_score
 
-from entanglement.data import load_dataset
-from entanglement.data.intervals import Units
+from entanglement.data import Units, load_dataset
 from nasprobe import InputError
 from nasprobe.picking import objective as objectives
 from nasprobe.picking.objective import Marks, objective_for

@@ -8,8 +8,9 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
 from entanglement.data.equal_rows import equal_row_groups
+from entanglement.measures import linear_error
 from entanglement.measures.separation import held_out
-from entanglement.measures.separation.pair import BalancedPair, linear_error
+from entanglement.measures.separation.pair import BalancedPair
 from entanglement.measures.separation.sampling import grouped_folds
 
 

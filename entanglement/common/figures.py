@@ -1,4 +1,4 @@
-"""Writing a figure whose text may be in any script."""
+"""Writing a figure whose text may be in any script, and is never read as mathematics."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context, rcParams
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
@@ -45,3 +46,23 @@ def key_to(stand_ins: dict[str, str], figure: str) -> list[str]:
 
 def _letters(font_file: str) -> set[str]:
     return set(map(chr, get_font(font_file).get_charmap()))
+
+
+MAX_LETTERS = 22
+
+
+def shortened(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..."
+
+
+def pair_name(classes: Iterable[str]) -> str:
+    return " / ".join(map(shortened, classes))
+
+
+def finish_lines(axes: Axes, names: Iterable[str]) -> None:
+    """Name the lines of ``axes`` in order, and give it the look of the other line plots."""
+    for text in axes.legend(list(axes.lines), list(names), frameon=False, fontsize=8).get_texts():
+        text.set_parse_math(False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
