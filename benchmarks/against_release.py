@@ -1,6 +1,7 @@
-"""Time commands in this checkout and at an earlier commit, in one run, imports included."""
+"""Time `entangle measure` here and at an earlier commit, in one run, imports included."""
 
 import argparse
+import compileall
 import io
 import json
 import os
@@ -14,10 +15,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMANDS = {
-    "measure": ("entanglement", "entangle measure cifar10 --json"),
-    "report": ("nasprobe", "nasprobe report --dataset cifar10 --out report.html"),
-}
+COMMAND = "entangle measure cifar10 --json"
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -28,9 +26,9 @@ def unpack(commit: str, folder: Path) -> Path:
     return folder
 
 
-def run(source: Path, package: str, arguments: list[str]) -> tuple[float, float, str]:
+def run(source: Path, arguments: list[str]) -> tuple[float, float, str]:
     """Seconds, CPU seconds and output of a fresh process, in an empty folder, on ``source``."""
-    program = f"import sys, {package}.cli as c; assert {str(source)!r} in c.__file__; c.main()"
+    program = f"import sys, entanglement.cli as c; assert {str(source)!r} in c.__file__; c.main()"
     environment = {name: value for name, value in os.environ.items() if name not in THREAD_LIMITS}
     with tempfile.TemporaryDirectory() as folder:
         cpu, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
@@ -63,38 +61,19 @@ def differences(then: dict, now: dict) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options are passed on.")
     parser.add_argument("commit")
-    parser.add_argument("--only", choices=COMMANDS)
     parser.add_argument("--repeats", type=int, default=1, help="runs of each, taken in turns")
     options, extra = parser.parse_known_args()
-    print(
-        f"| command | {options.commit}, s (CPU s) | now, s (CPU s) | speed-up |\n|---|---|---|---|"
-    )
-    notes = ""
+    arguments = [*COMMAND.split()[1:], *extra]
     with tempfile.TemporaryDirectory() as scratch:
         sources = unpack(options.commit, Path(scratch).resolve()), ROOT
         for source in sources:  # so that neither pays for compiling its modules
-            subprocess.run(
-                [
-                    sys.executable,
-                    "-m",
-                    "compileall",
-                    "-q",
-                    *(source / package for package, _ in COMMANDS.values()),
-                ],
-                check=True,
-            )
-        for name in [options.only] if options.only else COMMANDS:
-            package, line = COMMANDS[name]
-            arguments = [*line.split()[1:], *extra]
-            turns = [
-                [run(each, package, arguments) for each in sources] for _ in range(options.repeats)
-            ]
-            (then, then_cpu), (now, now_cpu) = (
-                [statistics.median(turn[side][clock] for turn in turns) for clock in (0, 1)]
-                for side in (0, 1)
-            )
-            cells = f"{then:.1f} ({then_cpu:.0f}) | {now:.1f} ({now_cpu:.0f}) | {then / now:.2f}x"
-            print(f"| `{line}` | {cells} |", flush=True)
-            if name == "measure":
-                notes = differences(*(json.loads(output) for *_, output in turns[0]))
-    print(f"\n{notes}")
+            compileall.compile_dir(source / "entanglement", quiet=1)
+        turns = [[run(source, arguments) for source in sources] for _ in range(options.repeats)]
+    (then, then_cpu), (now, now_cpu) = (
+        [statistics.median(turn[side][clock] for turn in turns) for clock in (0, 1)]
+        for side in (0, 1)
+    )
+    cells = f"{then:.1f} ({then_cpu:.0f}) | {now:.1f} ({now_cpu:.0f}) | {then / now:.2f}x"
+    print(f"| command | {options.commit}, s (CPU s) | now, s (CPU s) | speed-up |")
+    print(f"|---|---|---|---|\n| `{COMMAND}` | {cells} |\n")
+    print(differences(*(json.loads(output) for *_, output in turns[0])))

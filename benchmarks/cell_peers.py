@@ -5,7 +5,6 @@ The cells are among those that played no part in choosing the score's constants.
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
@@ -16,42 +15,40 @@ from nasprobe import Scorer
 from nasprobe.evaluation.agreement import kendall, spearman, spearman_top_decile, top_accuracy
 from nasprobe.methods.geometry import BLOCK_WEIGHTS
 
-PEERS = "aznas", "zico", "naswot", "synflow", "flops", "params"
+PEERS = "zico", "naswot", "synflow", "flops", "params"
 
 
 def figures(scores: np.ndarray, table: pd.DataFrame) -> list[str]:
     accuracies = [table[task].to_numpy() for task in TASKS]
     columns = [
-        [f"{correlation(scores, each):.3f}" for each in accuracies]
+        [f"{correlation(scores, truth):.3f}" for truth in accuracies]
         for correlation in (spearman, kendall, spearman_top_decile)
     ]
-    columns.append([f"{top_accuracy(scores, each, 1):.2f}" for each in accuracies])
+    columns.append([f"{top_accuracy(scores, truth, 1):.2f}" for truth in accuracies])
     return [" / ".join(column) for column in columns]
 
 
 def main(count: int, device: str, peers: list[str]) -> None:
     table = nb201().query("held_out").sample(count, random_state=0)
-    rows, found = [], {}
+    rows, measured = [], {}
     for method in ("geometry", "screen", *peers):
         scorer = Scorer(dataset="cifar10", method=method, device=device)
-        start = time.perf_counter()
         results = scorer.measure_many(table.arch)
-        milliseconds = 1000 * (time.perf_counter() - start) / count
-        found[method] = pd.DataFrame([result.to_dict() for result in results])
-        scores = found[method].score.to_numpy()
-        rows.append([f"`{method}`", *figures(scores, table), f"{milliseconds:.1f}"])
+        measured[method] = pd.DataFrame([result.to_dict() for result in results])
+        scores = measured[method].score.to_numpy()
+        rows.append([f"`{method}`", *figures(scores, table)])
     for term, weight in BLOCK_WEIGHTS.items():
-        scores = found["geometry"].score - weight * found["geometry"][term].fillna(0)
-        rows.append([f"`geometry` without {term}", *figures(scores.to_numpy(), table), ""])
+        scores = measured["geometry"].score - weight * measured["geometry"][term].fillna(0)
+        rows.append([f"`geometry` without {term}", *figures(scores.to_numpy(), table)])
     best = " / ".join(f"{table[task].max():.2f}" for task in TASKS)
-    rows.append(["the best of these cells", "", "", "", best, ""])
-    print_table(["method", "Spearman", "Kendall", "best tenth", "the pick", "ms a cell"], rows)
+    rows.append(["the best of these cells", "", "", "", best])
+    print_table(["method", "Spearman", "Kendall", "best tenth", "the pick"], rows)
 
     published = truth_table("nb201_published_scores.csv").loc[table.index]
     for method in sorted({"naswot", "synflow"} & set(peers)):
         # NASWOT's published scores are -inf where its kernel is singular: those rank last.
         theirs = np.nan_to_num(published[method].to_numpy())
-        agreement = spearman(found[method].score.to_numpy(), theirs)
+        agreement = spearman(measured[method].score.to_numpy(), theirs)
         print(f"{method}: Spearman {agreement:.3f} with the published scores")
 
 

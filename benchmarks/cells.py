@@ -1,12 +1,10 @@
 """How well the score ranks whole spaces, and how good its picks are, with CIFAR-10 images.
 
-Usage: python benchmarks/cells.py [--device cuda] [--cells N] [PART ...]
+Usage: python benchmarks/cells.py [--device cuda] [PART ...]
 The parts are space, picks, budgets, evolution, nb101 and modules; by default, all.
-In space and nb101, geometry is run on N held-out cells: by default 1,000.
 """
 
 import argparse
-import functools
 import statistics
 
 import numpy as np
@@ -18,25 +16,20 @@ from nasprobe import Scorer, search
 from nasprobe.evaluation.agreement import kendall, spearman
 
 BUDGETS = [1000 * limit for limit in (150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)]
+NB101_CELLS = 1000
 
 
 def by_task(correlation, scores: np.ndarray, table: pd.DataFrame) -> str:
     return " / ".join(f"{correlation(scores, table[task].to_numpy()):.3f}" for task in TASKS)
 
 
-def space(device: str, cells: int) -> None:
-    table, rows = nb201(), []
-    held_out = table.query("held_out")
-    runs = (
-        ("geometry", "cifar10", held_out.sample(frac=1, random_state=0)[:cells]),
-        ("screen", "cifar10", held_out),
-        ("screen", None, held_out),
-    )
-    for method, dataset, part in runs:
-        scores = Scorer(dataset=dataset, method=method, device=device).score_many(part.arch)
-        figures = [by_task(each, scores, part) for each in (spearman, kendall)]
-        rows.append([f"`{method}`", dataset or "photo crops", f"{len(part):,}", *figures])
-    print_table(["method", "images", "held-out cells", "Spearman", "Kendall"], rows)
+def space(device: str) -> None:
+    table, rows = nb201().query("held_out"), []
+    for dataset in ("cifar10", None):
+        scores = Scorer(dataset=dataset, method="screen", device=device).score_many(table.arch)
+        figures = [by_task(correlation, scores, table) for correlation in (spearman, kendall)]
+        rows.append([dataset or "photo crops", *figures])
+    print_table([f"images, for {len(table):,} held-out cells", "Spearman", "Kendall"], rows)
 
 
 def picks(device: str) -> None:
@@ -54,9 +47,11 @@ def budgets(device: str) -> None:
     scorers = [Scorer(dataset="cifar10", seed=seed, device=device) for seed in range(5)]
     for budget in BUDGETS:
         best = table.cifar10[table.params_m <= budget / 1e6].max()
-        found = [table.cifar10[each.rank(1, max_params=budget)["index"][0]] for each in scorers]
-        gaps.append(best - np.mean(found))
-        listed = ", ".join(f"{accuracy:.2f}" for accuracy in found)
+        picked = [
+            table.cifar10[scorer.rank(1, max_params=budget)["index"][0]] for scorer in scorers
+        ]
+        gaps.append(best - np.mean(picked))
+        listed = ", ".join(f"{accuracy:.2f}" for accuracy in picked)
         rows.append([f"{budget / 1e6}M", f"{best:.2f}", listed, f"{gaps[-1]:.2f}"])
     rows.append(["**mean**", "", "", f"**{np.mean(gaps):.2f}**"])
     print_table(["parameters at most", "best there is", "picks, seeds 0-4", "mean gap"], rows)
@@ -66,16 +61,19 @@ def evolution(device: str) -> None:
     table, rows = nb201(), []
     for algorithm in ("evolution", "random"):
         scorers = (Scorer(dataset="cifar10", seed=seed, device=device) for seed in range(10))
-        found = [table.cifar10[search(each, algorithm, 300)["index"][0]] for each in scorers]
-        rows.append([algorithm, f"{statistics.mean(found):.2f}", f"{min(found):.2f}"])
+        picked = [table.cifar10[search(scorer, algorithm, 300)["index"][0]] for scorer in scorers]
+        rows.append([algorithm, f"{statistics.mean(picked):.2f}", f"{min(picked):.2f}"])
     print_table(["300 tries, 10 seeds", "mean pick", "worst pick"], rows)
 
 
-def second_space(device: str, cells: int) -> None:
-    table, rows = nb101().query("held_out")[:cells], []
-    for method in ("geometry", "screen", "params", "flops"):
+def second_space(device: str) -> None:
+    table, rows = nb101().query("held_out")[:NB101_CELLS], []
+    for method in ("screen", "params", "flops"):
         scores = Scorer("nb101", "cifar10", method=method, device=device).score_many(table.arch)
-        figures = [f"{each(scores, table.cifar10.to_numpy()):.3f}" for each in (spearman, kendall)]
+        figures = [
+            f"{correlate(scores, table.cifar10.to_numpy()):.3f}"
+            for correlate in (spearman, kendall)
+        ]
         pick = table.cifar10[scores == scores.max()].mean()
         rows.append([f"`{method}`", *figures, f"{pick:.2f}"])
     print(
@@ -100,14 +98,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--cells", type=int, default=1000)
     options = parser.parse_args()
     parts = {
-        "space": functools.partial(space, cells=options.cells),
+        "space": space,
         "picks": picks,
         "budgets": budgets,
         "evolution": evolution,
-        "nb101": functools.partial(second_space, cells=options.cells),
+        "nb101": second_space,
         "modules": modules,
     }
     with showing_progress():

@@ -67,7 +67,7 @@ def state(model: torch.nn.Module) -> tuple:
     digest = hashlib.blake2b()
     for values in model.state_dict().values():
         digest.update(values.contiguous().numpy().tobytes())
-    modes = [(each.training, len(each._forward_hooks)) for each in model.modules()]
+    modes = [(module.training, len(module._forward_hooks)) for module in model.modules()]
     numpy_state = pickle.dumps(np.random.get_state())  # noqa: NPY002
     return digest.digest(), modes, random.getstate(), numpy_state, torch.get_rng_state().tolist()
 

@@ -74,8 +74,8 @@ def curves(name: str, how: str, meter: Meter, accuracy: dict, seeds: int, folder
     if how == "guided" or not path.exists():
         runs = [SEARCHES[how](Candidates(meter, seed), accuracy) for seed in range(seeds)]
         path.write_text(json.dumps(runs))
-    found = [[accuracy[arch] for arch in run] for run in json.loads(path.read_text())]
-    return np.maximum.accumulate(found, axis=1)
+    results = [[accuracy[arch] for arch in run] for run in json.loads(path.read_text())]
+    return np.maximum.accumulate(results, axis=1)
 
 
 def mean_and_error(values: np.ndarray) -> str:
@@ -83,14 +83,14 @@ def mean_and_error(values: np.ndarray) -> str:
     return f"{values.mean():.{digits}f} ± {values.std(ddof=1) / len(values) ** 0.5:.{digits}f}"
 
 
-def draw(axes, name: str, found: dict, best: float) -> None:
-    for how, curve in found.items():
+def draw(axes, name: str, by_search: dict, best: float) -> None:
+    for how, curve in by_search.items():
         steps, mean = np.arange(1, curve.shape[1] + 1), curve.mean(0)
         error = curve.std(0, ddof=1) / len(curve) ** 0.5
         axes.plot(steps, mean, label=how, linewidth=2.5 if how == "guided" else 1.2)
         axes.fill_between(steps, mean - error, mean + error, alpha=0.2, linewidth=0)
     axes.axhline(best, color="0.4", linestyle=":", label="the table's best")
-    lowest = found["random"].mean(0)[3]
+    lowest = by_search["random"].mean(0)[3]
     axes.set(title=name, xlabel="trainings", xscale="log")
     axes.set_ylim(lowest, best + 0.05 * (best - lowest))
     axes.spines[["top", "right"]].set_visible(False)
@@ -105,11 +105,11 @@ def main(folder: Path, tables: list[str], seeds: int, plot: Path | None) -> None
     for place, name in enumerate(tables, start=1):
         meter = meter_of(name, folder)
         accuracy = FAMILIES[name].table().groupby("arch").accuracy.mean().to_dict()
-        found = {how: curves(name, how, meter, accuracy, seeds, folder) for how in SEARCHES}
+        by_search = {how: curves(name, how, meter, accuracy, seeds, folder) for how in SEARCHES}
         allowed = [accuracy[arch] for arch in meter.scorer.space.all() if meter.allows(arch)]
-        ends = (mean_and_error(found[how][:, -1]) for how in ("guided", "random", "TPE"))
+        ends = (mean_and_error(by_search[how][:, -1]) for how in ("guided", "random", "TPE"))
         rows.append([f"`{name}`", f"{len(allowed):,}", f"{max(allowed):.4g}", *ends])
-        draw(figure.add_subplot(*grid, place), name, found, max(allowed))
+        draw(figure.add_subplot(*grid, place), name, by_search, max(allowed))
     searches = f"guided, {GUIDED_BUDGET}", f"random, {BUDGET}", f"TPE, {GUIDED_BUDGET}"
     print_table(["table", "rows", "best", *searches], rows)
     if plot:

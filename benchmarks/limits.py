@@ -41,7 +41,7 @@ def afresh() -> None:
         for limit in (drawn.min(), drawn.median()):
             pick = search(scorer, budget=60, max_latency=limit, top=1).iloc[0]
             again = timed_afresh(scorer, pick.arch)
-            times = (f"{each:.2f}" for each in (limit, pick.latency_ms, again))
+            times = (f"{ms:.2f}" for ms in (limit, pick.latency_ms, again))
             rows.append([f"`{space}`", *times, f"{again / limit:.2f}"])
             print(*rows[-1], file=sys.stderr)
     print_table(["space", "limit, ms", "reported", "afresh", "afresh / limit"], rows)
@@ -66,7 +66,7 @@ def devices() -> None:
         fitting = {arch for arch, time in times.items() if time <= limit}
         pick = scorer.rank(1, where=fitting.__contains__).arch[0]
         figures = accuracy[pick], *np.quantile(accuracy[list(fitting)], [1, 0.5])
-        rows.append([f"`{device}`", f"{limit:.1f}", *(f"{each:.2f}" for each in figures)])
+        rows.append([f"`{device}`", f"{limit:.1f}", *(f"{value:.2f}" for value in figures)])
     print_table(["device", "limit, ms", "the pick", "best that fits", "median that fits"], rows)
 
 
@@ -82,9 +82,9 @@ def spared() -> None:
         every = scorer.rank(None, where=lambda arch, t=times, most=limit: t[arch] <= most).arch
         tabled = COSTS["latency"]._replace(measure=look_up, remeasure=look_up)
         with mock.patch.dict(COSTS, latency=tabled):
-            found = scorer.rank(10, max_latency=limit).arch
-        kept = len(set(found) & set(every[:10]))
-        rows.append([f"`{device}`", f"{limit:.1f}", len(timed), found[0] == every[0], kept])
+            picks = scorer.rank(10, max_latency=limit).arch
+        kept = len(set(picks) & set(every[:10]))
+        rows.append([f"`{device}`", f"{limit:.1f}", len(timed), picks[0] == every[0], kept])
     print_table(["device", "limit, ms", "cells timed", "same pick", "of the best ten"], rows)
 
 

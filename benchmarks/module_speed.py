@@ -30,8 +30,8 @@ def stock_naswot(model: nn.Module, inputs: torch.Tensor) -> None:
         active = (arguments[0].reshape(len(inputs), -1) > 0).float()
         kernel.add_(active @ active.T + (1 - active) @ (1 - active).T)
 
-    watched = [each for each in model.modules() if isinstance(each, ACTIVATIONS)]
-    hooks = [each.register_forward_hook(count_agreements) for each in watched]
+    watched = [layer for layer in model.modules() if isinstance(layer, ACTIVATIONS)]
+    hooks = [layer.register_forward_hook(count_agreements) for layer in watched]
     with torch.no_grad():
         model(inputs)
     torch.linalg.slogdet(kernel)
@@ -76,10 +76,12 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or [*FAMILIES, RESNET]:
         with multiprocessing.get_context("fork").Pool(1) as alone:  # for its own peak of memory
             stock, *ours, peak, allowed = alone.apply(measure, [name])
-        ratios.append([stock / each for each in ours])
-        faster = (f"{each:.1f}x" for each in ratios[-1])
+        ratios.append([stock / seconds for seconds in ours])
+        faster = (f"{ratio:.1f}x" for ratio in ratios[-1])
         rows.append([name, f"{stock:.2f} s", *faster, f"{peak:.2f} of {allowed:.2f} GB"])
         print(*rows[-1], file=sys.stderr)
-    means = (f"**{statistics.geometric_mean(each):.1f}x**" for each in zip(*ratios, strict=True))
+    means = (
+        f"**{statistics.geometric_mean(column):.1f}x**" for column in zip(*ratios, strict=True)
+    )
     header = ["network", "stock NASWOT", "`screen`", "`geometry`", "peak memory"]
     print_table(header, [*rows, ["**geometric mean**", "", *means, ""]])

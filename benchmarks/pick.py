@@ -84,9 +84,9 @@ def one_run(data, max_flops, variant, seed, minutes, jobs):
     with mock.patch.object(run, "Guide", GUIDES[variant]):
         start = clock.now()
         choice = pick(data, max_flops=max_flops, minutes=minutes, seed=seed, jobs=jobs)
-    found = choice.to_dict()
+    fields = choice.to_dict()
     kept = "test_accuracy", "space", "arch", "flops", "baselines", "n_scored", "finalists"
-    return {"seconds": clock.now() - start} | {name: found[name] for name in kept}
+    return {"seconds": clock.now() - start} | {name: fields[name] for name in kept}
 
 
 def summary(runs):
@@ -125,7 +125,7 @@ def main():
             load, max_flops = SETS[name]
             for variant in options.variants:
                 key = {"data": name, "seed": seed, "variant": variant, **shared}
-                row = next((each for each in saved if key.items() <= each.items()), None)
+                row = next((earlier for earlier in saved if key.items() <= earlier.items()), None)
                 if row is None:
                     data = load(resolve_data_dir(None))
                     row = key | one_run(

@@ -78,7 +78,7 @@ def memory_trace(command: list) -> list[float]:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):  # a worker may end while it is looked at
             family = [process, *process.children(recursive=True)]
-            trace.append(sum(each.memory_full_info().pss for each in family) / 1e9)
+            trace.append(sum(member.memory_full_info().pss for member in family) / 1e9)
         time.sleep(0.1)
     return trace
 

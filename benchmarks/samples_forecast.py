@@ -145,7 +145,7 @@ def measured_cases(sets: str) -> list[dict]:
 def outcomes(case: dict) -> list[dict]:
     """Forecast each accuracy; then take the true one as a target, and ask for its size."""
     fields = {name: case[name] for name in case.keys() - {"data", "model", "truth"}}
-    curve = LearningCurve(**fields | {"points": [CurvePoint(**each) for each in case["points"]]})
+    curve = LearningCurve(**fields | {"points": [CurvePoint(**point) for point in case["points"]]})
     rows = []
     for place, (times, truth) in enumerate(zip(TIMES, case["truth"], strict=True)):
         result = read_curve(curve, truth)

@@ -123,8 +123,8 @@ def with_interval(statistic, *columns) -> str:
 def with_mean(rows: list[list[object]]) -> list[list[object]]:
     """The first column names a row, and the second counts it."""
     columns = list(zip(*rows, strict=True))[2:]
-    firsts = [[float(str(cell).split()[0]) for cell in each if cell != ""] for each in columns]
-    return [*rows, ["**mean**", "", *(f"**{np.mean(each):.3f}**" for each in firsts)]]
+    firsts = [[float(str(cell).split()[0]) for cell in column if cell != ""] for column in columns]
+    return [*rows, ["**mean**", "", *(f"**{np.mean(column):.3f}**" for column in firsts)]]
 
 
 def left_out() -> None:
@@ -160,7 +160,7 @@ def left_out() -> None:
             [
                 name,
                 len(table),
-                *(f"{spearman(each, table.accuracy):.3f}" for each in ranked),
+                *(f"{spearman(values, table.accuracy):.3f}" for values in ranked),
                 *(with_interval(statistic, *columns) for statistic in (lead, without_size)),
             ]
         )
@@ -171,23 +171,23 @@ def left_out() -> None:
 def terms() -> None:
     tables, rows = tables_of(THIRTEEN), []
     for name, table in tables.items():
-        scores = map(rescorer(table), (CONSTANTS._replace(**each) for each in WITHOUT.values()))
+        scores = map(rescorer(table), (CONSTANTS._replace(**zeros) for zeros in WITHOUT.values()))
         rows.append([name, len(table), *(f"{spearman(s, table.accuracy):.2f}" for s in scores)])
     print_table(["`screen` without", "networks", *WITHOUT], with_mean(rows))
 
 
 def others() -> None:
     def row(name: str, table: pd.DataFrame, column: str = "accuracy") -> list[object]:
-        figures = (f"{spearman(table[each], table[column]):.2f}" for each in ("flops", "score"))
+        figures = (f"{spearman(table[by], table[column]):.2f}" for by in ("flops", "score"))
         return [name, len(table), *figures]
 
     header = ["networks", "multiply-adds", "`screen`"]
-    rows = [row(*each) for each in tables_of(["graph2nn_mlp"]).items()]
+    rows = [row(*family) for family in tables_of(["graph2nn_mlp"]).items()]
     for name, table in tables_of(["transnas_micro", "transnas_macro"]).items():
         rows += (row(f"{name}, {task}", table, task) for task in TRANSNAS_TASKS)
     print_table(["family", *header], with_mean(rows))
     for table in tables_of(["zoo_imagenet"]).values():
-        groups = [row(*each) for each in table.groupby("group")]
+        groups = [row(*group) for group in table.groupby("group")]
         print_table(["ImageNet group", *header], with_mean(groups))
 
 
@@ -202,7 +202,7 @@ def calibration() -> None:
         one_hot = pd.get_dummies(pd.DataFrame(choices)).to_numpy() if name in CHOICES else None
         ours, forest = [], []
         for size in SIZES:
-            rng, found, trees = np.random.default_rng(0), [], []
+            rng, tested, trees = np.random.default_rng(0), [], []
             for _ in range(SPLITS):
                 known, rest = np.split(
                     rng.permutation(len(truth)), [min(size, len(truth) - LEAST_TESTED)]
@@ -212,13 +212,13 @@ def calibration() -> None:
                 # As in a scorer, a network with no score comes last.
                 scores = np.full(len(truth), -1000.0)
                 scores[is_ok] = fitted.scores(list(itertools.compress(results, is_ok)))
-                found.append(spearman(scores[rest], truth[rest]))
-                errors[size].append((name, (fitted.spearman or 0) - found[-1]))
+                tested.append(spearman(scores[rest], truth[rest]))
+                errors[size].append((name, (fitted.spearman or 0) - tested[-1]))
                 if one_hot is not None and size >= FOREST_FROM:
                     model = RandomForestRegressor(50, random_state=0)
                     model.fit(one_hot[known], rankdata(truth[known]))
                     trees.append(spearman(model.predict(one_hot[rest]), truth[rest]))
-            ours.append(f"{np.mean(found):.3f}")
+            ours.append(f"{np.mean(tested):.3f}")
             forest += [f"{np.mean(trees):.2f}" if trees else ""] * (size >= FOREST_FROM)
         rows.append([name, len(table), f"{spearman(table.score, truth):.3f}", *ours, *forest])
     header = [
@@ -226,7 +226,7 @@ def calibration() -> None:
         *(f"forest, from {n}" for n in SIZES if n >= FOREST_FROM),
     ]
     print_table(["family", "networks", "general", *header], with_mean(rows))
-    gaps = {size: pd.DataFrame(each, columns=["family", "gap"]) for size, each in errors.items()}
+    gaps = {size: pd.DataFrame(pairs, columns=["family", "gap"]) for size, pairs in errors.items()}
     rows = [
         [
             size,

@@ -48,14 +48,14 @@ def runs(name: str, seeds: int) -> Iterator[tuple[str, str, float, float]]:
                 result = prune(dataset, keep=keep, goal="train", seed=seed, jobs=1)
                 chosen = result.samples.kept.to_numpy()
                 lots = generator.random((RANDOM_SUBSETS, len(y)))
-                subsets = [chosen, *(lowest_per_class(each, y, keep) for each in lots)]
+                subsets = [chosen, *(lowest_per_class(lot, y, keep) for lot in lots)]
                 ours, *others = (accuracy(X[kept], y[kept], test) for kept in subsets)
                 yield name, f"{keep:.0%} kept{note}", ours, fmean(others)
 
 
 def main(names: list[str], seeds: int) -> None:
-    found = [run for name in names for run in runs(name, seeds)]
-    table = pd.DataFrame(found, columns=["set", "case", "chosen", "random"])
+    rows = [run for name in names for run in runs(name, seeds)]
+    table = pd.DataFrame(rows, columns=["set", "case", "chosen", "random"])
     means = table.pivot_table(["chosen", "random"], "set", "case", sort=False)
     cells = means.chosen.map("{:.3f} / ".format) + means.random.map("{:.3f}".format)
     gains = 100 * (means.chosen - means.random).mean()

@@ -30,13 +30,13 @@ MODELS = {"logistic": LogisticRegression(max_iter=200), "neighbours": KNeighbors
 def findings(dataset: Dataset, X: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each tool's doubt in every label, and the labels that it flags."""
     samples = audit(dataset, jobs=1).samples
-    found = {"audit": (samples.doubt.to_numpy(), samples.doubtful.to_numpy())}
+    by_tool = {"audit": (samples.doubt.to_numpy(), samples.doubtful.to_numpy())}
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     for name, model in MODELS.items():
         probabilities = cross_val_predict(model, X, dataset.y, cv=folds, method="predict_proba")
         quality = get_label_quality_scores(dataset.y, probabilities)
-        found[name] = (-quality, find_label_issues(dataset.y, probabilities, n_jobs=1))
-    return found
+        by_tool[name] = (-quality, find_label_issues(dataset.y, probabilities, n_jobs=1))
+    return by_tool
 
 
 def precision(doubt: np.ndarray, wrong: np.ndarray) -> float:
@@ -70,7 +70,9 @@ def main(names: list[str]) -> None:
     rows += [["mean", noise, *result.xs(noise, level="noise").mean()] for noise in NOISES]
     rows.append(["mean", "all", *result.mean()])
     print_table(["set", "noise", *result], [[*r[:2], *map("{:.3f}".format, r[2:])] for r in rows])
-    print_table(["flagged as published", "audit", *(f"cleanlab, {each}" for each in MODELS)], clean)
+    print_table(
+        ["flagged as published", "audit", *(f"cleanlab, {model}" for model in MODELS)], clean
+    )
 
 
 if __name__ == "__main__":

@@ -93,7 +93,11 @@ def in_three_dimensions(runs: pd.DataFrame) -> Figure:
 
 def accuracy_of(part: pd.DataFrame) -> str:
     figures = part.cifar10.min(), part.cifar10.mean(), part.cifar10.max()
-    return f"{len(part)}: " + " / ".join(f"{each:.1f}" for each in figures) if len(part) else "0"
+    return (
+        f"{len(part)}: " + " / ".join(f"{accuracy:.1f}" for accuracy in figures)
+        if len(part)
+        else "0"
+    )
 
 
 def print_claims(runs: pd.DataFrame) -> None:
@@ -102,7 +106,7 @@ def print_claims(runs: pd.DataFrame) -> None:
     rows = [
         [
             f"`{name}`",
-            " to ".join(f"{each:.1f}" for each in runs[name].quantile([0.05, 0.95])),
+            " to ".join(f"{bound:.1f}" for bound in runs[name].quantile([0.05, 0.95])),
             f"{runs[f'{name}_sd'].median():.2f}",
             f"{spearmanr(runs[name], runs.cifar10, nan_policy='omit').statistic:+.2f}",
             f"{ks_2samp(good[name], poor[name], nan_policy='omit').statistic:.2f}",

@@ -36,6 +36,6 @@ space = Space.from_choices(
 )
 
 if __name__ == "__main__":
-    found = search(Scorer(space), budget=12, max_params="5k", shortlist=4)
-    print(found[["arch", "score", "params"]].to_string(index=False))
-    print("The best:", space.choices(found.arch[0]))
+    best = search(Scorer(space), budget=12, max_params="5k", shortlist=4)
+    print(best[["arch", "score", "params"]].to_string(index=False))
+    print("The best:", space.choices(best.arch[0]))

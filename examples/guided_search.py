@@ -35,8 +35,8 @@ def train(arch: str, rate: float = 0.02) -> float:
 
 
 mine = {"width": 16, "depth": 2, "activation": nn.ReLU}
-found = search(scorer, "guided", budget=5, evaluate=train, max_params="5k", baseline=mine)
-print(found[["arch", "params", "score", "accuracy", "gain"]])
+trained = search(scorer, "guided", budget=5, evaluate=train, max_params="5k", baseline=mine)
+print(trained[["arch", "params", "score", "accuracy", "gain"]])
 
 # The sampler chooses the architecture, and leaves the learning rate to Optuna's TPE.
 sampler = GuidedSampler(scorer, max_params="5k")
