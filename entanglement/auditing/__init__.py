@@ -23,8 +23,8 @@ from entanglement.common import (
     write_csv,
 )
 from entanglement.data import Dataset, described, load_dataset
+from entanglement.data.arrays import class_list
 from entanglement.data.duplicates import shared_rows
-from entanglement.data.labels import class_list
 
 
 def audit(

@@ -19,7 +19,7 @@ from entanglement.auditing.votes import (
 )
 from entanglement.common import progress_bar
 from entanglement.data import Dataset, name_list
-from entanglement.data.components import LEADING
+from entanglement.data.duplicates import LEADING
 from entanglement.data.splitter import Splitter
 
 DOUBTFUL = 0.5

@@ -6,13 +6,13 @@ import numpy as np
 
 from entanglement.auditing import doubts, votes
 from entanglement.common import InputError
-from entanglement.data import Dataset, SplitRecord, choose_split, components, duplicates
+from entanglement.data import Dataset, SplitRecord, choose_split, duplicates
 
 MAX_ROWS, MAX_VOTES = 1_000_000, 20_000_000
 
 # Our choices. They are recorded with every result.
 METHOD = {
-    "components": components.COMPONENTS,
+    "components": duplicates.COMPONENTS,
     "landmarks": votes.LANDMARKS,
     "doubtful_above": doubts.DOUBTFUL,
     "duplicate_within": duplicates.NEAR,
@@ -34,13 +34,13 @@ class Inspection:
 
 
 def inspect(dataset: Dataset, seed: int, jobs: int) -> Inspection:
-    points = components.principal_components(dataset, seed)
+    points = duplicates.principal_components(dataset, seed)
     groups = duplicates.duplicate_groups(dataset, seed=seed, points=points)
     # A date stays a feature unless it is asked for: without it, an old rule looks like a mistake.
     keys = tuple(k for k in dataset.split_keys if k.role == "group" or k.standing == "asked")
     judged, splitter, split = choose_split(replace(dataset, split_keys=keys), seed, groups)
     if judged.X.shape != dataset.X.shape:
-        points = components.principal_components(judged, seed)
+        points = duplicates.principal_components(judged, seed)
     if split.time:
         split = replace(split, reason=f"Each label is judged by other periods of {split.time!r}.")
     verdicts = doubts.doubt_labels(judged, points, splitter, seed=seed, jobs=jobs)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from entanglement.auditing.inspection import Inspection
 from entanglement.data import Dataset
-from entanglement.data.labels import class_names
+from entanglement.data.arrays import class_names
 
 
 def input_rows(source: Any, dataset: Dataset) -> np.ndarray:

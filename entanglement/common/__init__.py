@@ -10,18 +10,26 @@ if TYPE_CHECKING:
         PLOT_SUFFIXES,
         Program,
         UserPath,
+        chosen_data,
+        classes_option,
         common_options,
         emit,
+        encoding_options,
+        holdout_options,
+        labelled_options,
+        pair_options,
         plot_option,
         scheduler_option,
         split_option,
         stacked,
+        target_kind_option,
         version_option,
     )
     from entanglement.common.compute import (
         at_most_threads,
         cudnn_settings,
         full_precision,
+        own_random_state,
         resolve_device,
         torch_threads,
     )
@@ -48,34 +56,27 @@ if TYPE_CHECKING:
         FORMULA_STARTS,
         RESULT_SUFFIXES,
         atomic_path,
-        checked_output,
+        claim,
         plain,
+        scratch_folder,
         to_json,
         write_csv,
         write_result,
         write_text,
-    )
-    from entanglement.common.names import DATASET_NAMES, canonical_name
-    from entanglement.common.options import (
-        chosen_data,
-        classes_option,
-        encoding_options,
-        holdout_options,
-        labelled_options,
-        pair_options,
-        target_kind_option,
+        writing,
     )
     from entanglement.common.paths import (
+        DATASET_NAMES,
         IMAGE_SUFFIXES,
+        canonical_name,
         check_apart,
+        checked_output,
         entries,
         path_text,
         sqlite_uri,
         user_path,
         walk,
     )
-    from entanglement.common.randomness import own_random_state
-    from entanglement.common.scratch import claim, scratch_folder, writing
     from entanglement.common.version import VERSION
     from entanglement.common.workers import resolve_jobs, run_tasks, training_processes
 else:

@@ -1,43 +1,28 @@
-"""Writing results: atomically, as strict JSON, or as CSV that spreadsheets read as text."""
+"""Writing files: atomically, as strict JSON, or as CSV that spreadsheets read as text."""
 
 import csv
 import dataclasses
+import errno
 import json
 import math
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from entanglement.common.errors import InputError
-from entanglement.common.paths import check_apart, user_path
-from entanglement.common.scratch import scratch_folder, writing
 
 RESULT_SUFFIXES = (".csv", ".json")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def checked_output(
-    path: str | os.PathLike | None, suffixes: Collection[str], inputs: Collection[object] = ()
-) -> Path | None:
-    """Refuse, before any work is done, an output that can't be written or that is an input."""
-    if path is None:
-        return None
-    path = user_path(path)
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"Can't write {path}: its name must end in {' or '.join(suffixes)}.")
-    if path.is_dir():
-        raise InputError(f"Can't write {path}: it is a folder. Name a file.")
-    if not path.parent.is_dir():
-        raise InputError(f"Can't write {path}: the folder {path.parent} does not exist.")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"Can't write {path}: the folder {path.parent} is read-only.")
-    check_apart(path, inputs)
-    return path
+PREFIX, LOCK = ".nasprobe-scratch-", ".lock"
+OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextmanager
@@ -96,3 +81,86 @@ def _spreadsheet_cell(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(FORMULA_STARTS):
         return value if NEGATIVE_NUMBER.fullmatch(value) else f"'{value}"
     return value
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A hidden folder in ``parent``, by default the system's place for temporary files.
+
+    Its owner holds a lock in it, which the system frees however the owner ends. Those that nobody
+    holds are removed first.
+    """
+    parent = parent or Path(tempfile.gettempdir())
+    for other in parent.glob(f"{PREFIX}*"):
+        if _is_abandoned(other / LOCK):
+            shutil.rmtree(other, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        with (folder / LOCK).open("wb", buffering=0) as lock:
+            with suppress(OSError):  # on a file system without locks, it is never removed by others
+                _hold(lock.fileno())
+                lock.write(b"held")
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def writing(place: object, remedy: str = "Free some space, or write elsewhere.") -> Iterator[None]:
+    """Turn a full disk into one message, however a library has wrapped the error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and getattr(cause, "errno", None) not in OUT_OF_ROOM:
+            cause = cause.__cause__ or cause.__context__
+        if not isinstance(cause, OSError):
+            raise
+        raise InputError(f"Can't write {place}: {cause.strerror}. {remedy}") from error
+
+
+@contextmanager
+def claim(file: Path) -> Iterator[bool]:
+    """Whether this block alone holds ``file``, among all processes. A kill frees it."""
+    with file.open("ab") as lock:
+        try:
+            _hold(lock.fileno())
+            is_ours = os.path.samestat(os.fstat(lock.fileno()), file.stat())
+        except (BlockingIOError, PermissionError, FileNotFoundError):  # held, or just given up
+            is_ours = False
+        except OSError:  # a file system without locks
+            is_ours = True
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                if sys.platform == "win32":  # where an open file can't be removed
+                    lock.close()
+                with suppress(OSError):
+                    file.unlink()
+
+
+def _hold(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _is_abandoned(lock: Path) -> bool:
+    """An empty lock is not yet held by its owner."""
+    try:
+        if not lock.stat().st_size:
+            return False
+        with lock.open("r+b") as stream:
+            _hold(stream.fileno())
+        lock.unlink()
+    except OSError:
+        return False
+    return True

@@ -1,16 +1,29 @@
-"""Users' paths: listing a folder of data, and telling whether an output would harm an input."""
+"""Users' paths: what a name refers to, what a folder holds, and where an output may go."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from entanglement.common.errors import InputError
-from entanglement.common.names import canonical_name
 
+# These win over files and folders of the same name.
+DATASET_NAMES = (
+    *("cifar10", "cifar100", "ImageNet16-120", "svhn"),
+    *("mnist", "fashion-mnist", "digits"),
+)
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".bmp", ".gif"),
     *(".tif", ".tiff", ".webp", ".ppm", ".pgm"),
 )
+
+
+def canonical_name(text: str) -> str | None:
+    """The data set that ``text`` names, in any letter case, with or without hyphens."""
+    return next((name for name in DATASET_NAMES if _spelling(name) == _spelling(text)), None)
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
 
 
 def user_path(path: str | os.PathLike) -> Path:
@@ -46,6 +59,25 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         elif not any(passed.is_relative_to(entry.resolve()) for passed in above):
             yield entry
             yield from walk(entry, above)
+
+
+def checked_output(
+    path: str | os.PathLike | None, suffixes: Collection[str], inputs: Collection[object] = ()
+) -> Path | None:
+    """Refuse, before any work is done, an output that can't be written or that is an input."""
+    if path is None:
+        return None
+    path = user_path(path)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Can't write {path}: its name must end in {' or '.join(suffixes)}.")
+    if path.is_dir():
+        raise InputError(f"Can't write {path}: it is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Can't write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Can't write {path}: the folder {path.parent} is read-only.")
+    check_apart(path, inputs)
+    return path
 
 
 def check_apart(output: Path, others: Iterable[object]) -> None:

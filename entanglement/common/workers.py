@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 import cloudpickle
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
+from entanglement.common.compute import torch_threads
 from entanglement.common.errors import InputError, check_integer, import_extra
 
 Shared = TypeVar("Shared")
@@ -93,8 +94,6 @@ def _in_turn(job: Callable, tasks: Iterator[Any]) -> Finished:
 
 
 def _on_one_thread(function: Callable, *arguments: Any) -> Any:
-    from entanglement.common.compute import torch_threads
-
     with torch_threads(1):
         return function(*arguments)
 
@@ -141,8 +140,6 @@ def _can_differentiate(_: None) -> bool:
 
 def _in_threads(job: Callable, tasks: Iterator[Any], jobs: int) -> Finished:
     import torch
-
-    from entanglement.common.compute import torch_threads
 
     with torch_threads(1):
         pool = futures.ThreadPoolExecutor(jobs, initializer=torch.set_num_threads, initargs=(1,))

@@ -11,9 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from entanglement.data.arrays import from_arrays
-from entanglement.data.cells import BLANKS, bare_number, matches, spelling
-from entanglement.data.encoding import Column, Kind
+from entanglement.common import InputError
+from entanglement.data.dataset import (
+    DROPPED,
+    GROUP_NAME,
+    IDENTIFIER,
+    TIME_NAME,
+    Column,
+    Kind,
+    Role,
+    SplitKey,
+    from_arrays,
+)
+from entanglement.data.parsing import BLANKS, bare_number, matches, spelling
 from entanglement.data.table import Table
 
 # By judgement: rarer categories would be standardised into outliers, and more would swamp the rest.
@@ -30,6 +40,10 @@ TIMES = ("", "-%H:%M", "-%H:%M:%S", "-%I:%M-%p", "-%I:%M:%S-%p")
 DATE_FORMATS = [day + time for day in DAYS + NAMED_DAYS for time in TIMES]
 DATE_SEPARATORS = r"[-/.,\s]+"
 DURATION = re.compile(r"(-?\d+ days?,? ?)?([-+]?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?)?")
+BIRTH_NAME = re.compile(r"(?i)birth|born|^dob$")
+# A column with fewer values than these is a category or a measurement, unless its name says more.
+FEWEST_NAMED, FEWEST_TEXTS, FEWEST_NUMBERS, FEWEST_TIMES = 4, 10, 20, 4
+MOST_DISTINCT_SHARE = 0.8
 
 
 class Cells:
@@ -135,7 +149,7 @@ def fit(cells: Cells) -> Column:
     return next(filter(None, (reader(cells) for reader in readers)), None) or _categories(cells)
 
 
-def features(cells: Cells, how: Column) -> np.ndarray:
+def encode(cells: Cells, how: Column) -> np.ndarray:
     """The features of a column that `fit` has seen, or of its like in new data."""
     if how.kind == "vector":
         name = f"{cells.table.name}, column {how.name!r}"
@@ -234,3 +248,45 @@ def _are_serial(name: str, values: np.ndarray) -> bool:
         return distinct >= max(FEWEST_IDENTIFIERS, count / 3)
     # By chance, `count` draws from `span` values all differ with the odds exp(-count^2 / 2 span).
     return (is_run and distinct >= 0.9 * count) or (distinct == count and count**2 > 20 * span)
+
+
+def asked_key(role: Role, cells: Cells) -> SplitKey:
+    values = cells.texts if role == "group" else moments(cells)
+    return SplitKey(role, cells.name, values, "asked")
+
+
+def possible_key(cells: Cells, how: Column) -> SplitKey | None:
+    """The key that a column could be, which the user did not ask for."""
+    if how.note == DROPPED:  # dropping a patient's id does not make the visits independent
+        try:
+            how = fit(cells)
+        except InputError:  # it may have been dropped because it can't be read
+            return None
+    if how.kind == "date" or (cells.are_numeric and TIME_NAME.search(how.name)):
+        times = moments(cells)
+        is_time = len(np.unique(times)) >= FEWEST_TIMES and not BIRTH_NAME.search(how.name)
+        return SplitKey("time", how.name, times, "named") if is_time else None
+    if how.kind not in ("number", "category") and how.note != IDENTIFIER:
+        return None
+    is_named = how.note == IDENTIFIER or ID_NAME.search(how.name) or GROUP_NAME.search(how.name)
+    fewest = FEWEST_NAMED if is_named else FEWEST_NUMBERS if how.kind == "number" else FEWEST_TEXTS
+    distinct = cells.series.dropna().unique()
+    if not fewest <= len(distinct) <= MOST_DISTINCT_SHARE * cells.series.count():
+        return None
+    if how.kind == "number" and (how.unit or (moments(cells) % 1 > 0).any()):
+        return None
+    return SplitKey("group", how.name, cells.texts, "named" if is_named else "possible")
+
+
+def cells_of(name: str, values: Any, count: int) -> Cells:
+    """A value for each of ``count`` samples, as a column."""
+    values = values.detach().cpu() if hasattr(values, "detach") else values
+    values = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{name} has the shape {values.shape}, and there are {count:,} samples. Give a "
+            "column's name, or one value for each sample."
+        )
+    values = values.astype(str) if values.dtype.kind == "S" else values
+    frame = pd.DataFrame({name: values.ravel()}).infer_objects()
+    return Cells(Table.of_frame("arrays", frame), 0, name, embeds=False)

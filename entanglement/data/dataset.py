@@ -1,26 +1,169 @@
-"""The record that every source is loaded into."""
+"""The records of loading: what is asked for, how a source becomes numbers, and the `Dataset`."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from entanglement.common import InputError
-from entanglement.data.encoding import DROPPED, Column, Encoding
-from entanglement.data.labels import Target
-from entanglement.data.limits import BLOCK_VALUES
-from entanglement.data.split_keys import SplitKey
+from entanglement.common import InputError, MissingSplit
+from entanglement.data.arrays import (
+    BLOCK_VALUES,
+    DIMMEST_BYTE_SCALE,
+    UNLABELLED,
+    Target,
+    as_array,
+    checked_samples,
+    class_names,
+    encode_labels,
+    target_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from entanglement.data.table import Table
 
-# Pixels that all stay below this are on some smaller scale than 0-255, such as the digits' 0-16.
-DIMMEST_BYTE_SCALE = 64
+Kind = Literal["number", "category", "date", "duration", "vector", "text", "left out"]
+DROPPED = "left out: dropped"
+IDENTIFIER = "left out: an identifier"
+SPLIT_BY = {"group": "left out: the split's groups", "time": "left out: the split's time"}
+Role = Literal["group", "time"]
+GROUP_NAME = re.compile(
+    r"(?i)(^|[\W_])(patient|subject|participant|person|individual|speaker|writer|author|user|"
+    r"customer|client|student|player|animal|household|site|hospital|school|session|batch|device|"
+    r"machine|recording)([\W_]?(id|no|nr|number|code|name|key))?$|^groups?$"
+)
+TIME_NAME = re.compile(r"(?i)(^|[\W_])(timestamps?|dates?|datetime)$")
 PER_SAMPLE = ("X", "y", "sources", "files", "texts", "embedded_pictures", "raw_targets")
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column of a table is read.
+
+    Attributes:
+        note: The same in words, or why the column is left out.
+        fill: The value that stands in for a blank number, date or duration.
+        categories: The values that each get a feature of 0 and 1.
+        date_format: For ``pandas.to_datetime``.
+        unit: What follows each number, such as "mm".
+        width: The length of a vector.
+        zero: Of two categories, the one that is 0. Any third value is then 0.5.
+    """
+
+    name: str
+    kind: Kind
+    note: str
+    fill: float = 0.0
+    categories: tuple[str, ...] = ()
+    date_format: str = ""
+    unit: str = ""
+    width: int = 1
+    zero: str | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind == "category":
+            return [f"{self.name}={category}" for category in self.categories]
+        if self.kind == "vector":
+            return [f"{self.name}[{n}]" for n in range(self.width)]
+        return [self.name] if self.kind in ("number", "date", "duration") else []
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The way from a source to ``Dataset.X``.
+
+    Attributes:
+        columns: A table's columns, less the label's.
+        label: The name of the label's column.
+        image_size: The side that images were resized to.
+        model: The model that embedded the images or the text.
+        model_version: Its commit, or a digest of its folder.
+        shape: One sample's shape in the end.
+        classes: The names that the labels of test data are matched to.
+        has_numbers: Whether the labels are numbers to predict, as those of test data then are.
+    """
+
+    columns: tuple[Column, ...] = ()
+    label: str | None = None
+    image_size: int | None = None
+    model: str | None = None
+    model_version: str | None = None
+    shape: tuple[int, ...] = ()
+    classes: tuple[str, ...] = ()
+    has_numbers: bool = False
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Encoding":
+        """The reverse of ``dataclasses.asdict``, also after a trip through JSON."""
+        columns = [Column(**c | {"categories": tuple(c["categories"])}) for c in saved["columns"]]
+        lists = {key: tuple(value) for key, value in saved.items() if isinstance(value, list)}
+        return replace(cls(**{**saved, **lists}), columns=tuple(columns))
+
+
+class SplitKey(NamedTuple):
+    """A group or a time for each sample.
+
+    ``values`` are a group's text, which is empty if it is unknown, or a time as a number, which is
+    then NaN. ``standing`` says whether the user ``asked`` for this key, its column is ``named``
+    like one, or its values alone make it ``possible``.
+    """
+
+    role: Role
+    name: str
+    values: np.ndarray
+    standing: Literal["asked", "named", "possible"]
+
+
+def column_named(option: Any) -> str | None:
+    """The column that ``group=`` or ``time=`` names, if it holds neither values nor "none"."""
+    is_name = isinstance(option, str | int) and str(option).lower() != "none"
+    return str(option) if is_name else None
+
+
+def described(option: Any) -> Any:
+    """An option such as ``group=``, as it goes into a result's settings."""
+    return option if option is None or isinstance(option, str | int) else "a value for each sample"
+
+
+@dataclass(frozen=True)
+class Request:
+    y: Any
+    split: str
+    label: str | None
+    size: int | None
+    need_labels: bool
+    limit: int | None
+    seed: int
+    drop: tuple[str, ...]
+    embed: str | None
+    like: Encoding | None
+    target_kind: str | None = None
+    # ``group`` and ``time`` as they were given, and the keys of the data set that is ``like`` this.
+    split_by: Mapping[Role, Any] = field(default_factory=dict)
+    earlier_keys: tuple[SplitKey, ...] = ()
+
+    @property
+    def key_columns(self) -> dict[Role, str]:
+        names: dict[Role, str | None] = {
+            key.role: key.name for key in self.earlier_keys if key.standing == "asked"
+        }
+        names |= {role: column_named(option) for role, option in self.split_by.items()}
+        return {role: name for role, name in names.items() if name is not None}
+
+    def refuse(self, name: object, *options: str) -> None:
+        """Stop if an option was given that this source can't honour."""
+        if "split" in options and self.split != "train":
+            raise MissingSplit(f"{name} has no {self.split} split. Leave out --split.")
+        if "label" in options and self.label is not None:
+            raise InputError(f"{name} has no columns to choose from. Leave out --label.")
+        if "y" in options and self.y is not None:
+            raise InputError(f"{name} brings its own labels. Leave out y.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,3 +345,41 @@ def _column_statistics(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # The mean of equal numbers can be off by a rounding error, which scaling would blow up.
     constant = (vectors.min(axis=0) == vectors.max(axis=0)) | (deviation == 0)
     return np.where(constant, vectors[0], mean), np.where(constant, 1.0, deviation)
+
+
+def from_arrays(
+    name: str, X: Any, y: Any, need_labels: bool = True, is_laid_out: bool = False
+) -> Dataset:
+    """Check samples and labels, and lay images out as ``(N, H, W, C)`` unless they are already."""
+    samples = checked_samples(name, as_array(name, X), is_laid_out)
+    codes, labels, target = np.zeros(len(samples), np.int64), np.array([UNLABELLED]), Target()
+    raw = None
+    if y is not None:
+        y = as_array(f"The labels of {name}", y)
+        target = target_of(y)
+        try:
+            codes, labels = encode_labels(name, y, len(samples))
+        except InputError:
+            # Several targets, or numbers with gaps, make no classes, but still set `target`.
+            if need_labels or y.shape[:1] != samples.shape[:1] or target.kind == "classes":
+                raise
+            raw = None if target.kind == "other" else y
+    elif need_labels:
+        raise InputError(f"{name} has no labels. Pass them as y, one per sample.")
+    return Dataset(
+        name, samples, codes, class_names(labels), labels, target=target, raw_targets=raw
+    )
+
+
+def of_kind(data: Dataset, kind: str | None) -> Dataset:
+    if kind in (None, data.target.kind) or data.classes == (UNLABELLED,):
+        return data
+    if kind == "classes":
+        return replace(data, target=Target("classes", len(data.classes)))
+    try:
+        return replace(data, labels=data.labels.astype(float), target=Target("numbers", 1))
+    except ValueError as error:
+        raise InputError(
+            f"The labels of {data.name} are not all numbers ({error}). Correct them, or give "
+            "--target-kind classes."
+        ) from error

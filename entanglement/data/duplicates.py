@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import gammainc
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.extmath import randomized_svd
 
-from entanglement.data.components import LEADING, blocks, flat_rows, principal_components
+from entanglement.data.arrays import BLOCK_VALUES, choose_rows, equal_row_groups
 from entanglement.data.dataset import Dataset
-from entanglement.data.equal_rows import equal_by_chance, equal_row_groups
-from entanglement.data.neighbours import nearest_neighbours
 
 NEIGHBOURS = 20
 # Near-duplicates are closer than these shares of the distance to that many neighbours. Noise and
@@ -20,6 +21,18 @@ NEAR_IN_A_COLUMN = 0.03
 # The share of a table's rows that may be taken for near-duplicates by chance.
 CHANCE = 5e-4
 TINY = 1e-7
+FEW_ROWS = 20
+# The share of the copies that may be coincidences, and how many times as often rows may coincide
+# as independent blocks of columns would make them.
+FALSE_COPIES, DEPENDENCE = 0.05, 3
+NEGLIGIBLE = 1e-12
+COMPONENTS = 128
+LEADING = 50
+FITTED_ROWS = 3000
+# Standardising makes a column that is nearly always zero huge where it is not.
+LARGEST_DEVIATION = 3
+CELL_ROWS = 1024
+PARTITIONS = 4
 
 
 def duplicate_groups(
@@ -97,3 +110,119 @@ def _distances(
         gaps = flat_rows(dataset, first[part]) - flat_rows(dataset, second[part])
         result[part] = np.linalg.norm(gaps, order, axis=1)
     return result
+
+
+def equal_by_chance(X: np.ndarray, equal: np.ndarray) -> np.ndarray:
+    """Whether each row has equals that independent samples would give, as in columns of few values.
+
+    ``equal`` are the `equal_row_groups`. The number of a row's equals is tested against a Poisson
+    distribution, with Benjamini and Hochberg's correction. Images are never equal by chance.
+    """
+    _, firsts, sizes = np.unique(equal, return_index=True, return_counts=True)
+    repeats = sizes > 1
+    if X.ndim > 2 or not repeats.any() or len(firsts) == 1:
+        return np.zeros(len(X), bool)
+    distinct = X[firsts]
+    if len(firsts) <= FEW_ROWS and len(np.unique(distinct)) <= max(len(firsts), 2 * X.shape[1]):
+        return repeats[equal]
+    expected = DEPENDENCE * _expected_equals(distinct, sizes)
+    chances = np.where(repeats, gammainc((sizes - 1).clip(1), expected), 1)
+    ranked = np.sort(chances)
+    bounds = FALSE_COPIES * np.arange(1, len(sizes) + 1) / len(sizes)
+    return (repeats & (chances > ranked[ranked <= bounds].max(initial=-1)))[equal]
+
+
+def _expected_equals(distinct: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How often each row would occur, from how often its parts occur in the other rows.
+
+    Neighbouring columns count as one while they have few joint values, so that the features of a
+    category, or columns that go together, are not taken for independent.
+    """
+    others = sizes.sum() - sizes + 1
+
+    def shares(codes: np.ndarray) -> np.ndarray:
+        counts = np.bincount(codes, sizes)[codes]
+        # A value that no other row has is as likely to recur as the block's values are.
+        return (counts - sizes + np.average(counts > 1, weights=sizes)) / others
+
+    expected, block = others.astype(float), np.zeros(len(sizes), np.int64)
+    for column in distinct.T:
+        codes = np.unique(column, return_inverse=True)[1]
+        joint = np.unique(block * len(codes) + codes, return_inverse=True)[1]
+        if joint.max() >= len(sizes) / 3:
+            expected, joint = expected * shares(block), codes
+            if expected[sizes > 1].max() < NEGLIGIBLE:
+                break
+        block = joint
+    return expected * shares(block)
+
+
+def principal_components(dataset: Dataset, seed: int) -> np.ndarray:
+    """Each sample's coordinates along up to ``COMPONENTS`` axes, the widest axis first."""
+    count = len(dataset.X)
+    sample = flat_rows(dataset, choose_rows(count, FITTED_ROWS, seed))
+    centre = sample.mean(axis=0)
+    sample -= centre
+    axes = randomized_svd(sample, min(COMPONENTS, *sample.shape), n_iter=3, random_state=seed)[2]
+    return np.concatenate(
+        [(flat_rows(dataset, rows) - centre) @ axes.T for rows in blocks(dataset, count)]
+    )
+
+
+def blocks(dataset: Dataset, count: int) -> list[np.ndarray]:
+    """The numbers up to ``count``, in parts of as many samples as are cheap to hold scaled."""
+    step = max(1, BLOCK_VALUES // dataset.X[0].size)
+    return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def flat_rows(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Scaled samples as vectors, with a table's outlying values drawn in but kept in order."""
+    values = dataset.scaled(rows).reshape(len(rows), -1)
+    if dataset.is_images:
+        return values
+    return np.arcsinh(values / LARGEST_DEVIATION) * LARGEST_DEVIATION
+
+
+def cells(points: np.ndarray, size: int, generator: np.random.Generator) -> list[np.ndarray]:
+    """Row numbers in groups of at most ``size`` nearby points, by halving along random chords."""
+    parts = [np.arange(len(points))]
+    while max(map(len, parts)) > size:
+        parts = [half for rows in parts for half in _halves(points, rows, generator)]
+    return parts
+
+
+def nearest_neighbours(points: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and rows of about the ``count`` nearest others of each point, nearest first.
+
+    The search stays within cells, of several partitions: few cuts fall between two close points.
+    """
+    generator = np.random.default_rng(seed)
+    partitions = PARTITIONS if len(points) > PARTITIONS * CELL_ROWS else 1
+    size = CELL_ROWS if partitions > 1 else len(points)
+    distances = np.empty((len(points), partitions, count), np.float32)
+    found = np.empty(distances.shape, np.int32)
+    for partition in range(partitions):
+        for rows in cells(points, size, generator):
+            search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points[rows])
+            distances[rows, partition], places = search.kneighbors()
+            found[rows, partition] = rows[places]
+    return _merged(distances.reshape(len(points), -1), found.reshape(len(points), -1), count)
+
+
+def _merged(distances: np.ndarray, found: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    found, distances = _sorted_by(found, distances)
+    distances[:, 1:][found[:, 1:] == found[:, :-1]] = np.inf  # found in several partitions
+    distances, found = _sorted_by(distances, found)
+    return distances[:, :count], found[:, :count]
+
+
+def _halves(
+    points: np.ndarray, rows: np.ndarray, generator: np.random.Generator
+) -> list[np.ndarray]:
+    start, end = points[generator.choice(rows, 2, replace=False)]
+    return np.array_split(rows[np.argsort(points[rows] @ (end - start), kind="stable")], 2)
+
+
+def _sorted_by(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = keys.argsort(axis=1, kind="stable")
+    return np.take_along_axis(keys, order, 1), np.take_along_axis(values, order, 1)

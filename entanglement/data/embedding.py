@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from entanglement.common import InputError, progress_bar
-from entanglement.data.dataset import Dataset
-from entanglement.data.encoding import Encoding
+from entanglement.data.dataset import Dataset, Encoding
 from entanglement.data.images import read_image
-from entanglement.data.locations import cache_dir
+from entanglement.data.named import cache_dir
 from entanglement.data.pretrained import Pretrained
 
 BATCH = 32

@@ -17,25 +17,32 @@ For cross-validation, or any other division of the rows:
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import t
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
 
 from entanglement.common import InputError
-from entanglement.data.dataset import Dataset
-from entanglement.data.dependence import earliest_if_unknown, group_codes, needed_key
+from entanglement.data.arrays import choose_rows, name_list
+from entanglement.data.dataset import IDENTIFIER, SPLIT_BY, Dataset, SplitKey
 from entanglement.data.duplicates import duplicate_groups, shared_rows
-from entanglement.data.encoding import SPLIT_BY
 from entanglement.data.intervals import Units, score_interval
-from entanglement.data.labels import name_list
-from entanglement.data.split_keys import SplitKey
-from entanglement.data.splitter import TEST_SHARE, Splitter
+from entanglement.data.splitter import TEST_SHARE, Rows, Splitter
 
 MAX_TEST = 5000
 VALIDATION_SHARE, MAX_VALIDATION = 0.15, 1500
 MIN_DISTINCT = 20
 UNKNOWN_CLASS = -1
+MOST_ROWS, FEWEST_ROWS, MOST_GROUPS, MOST_OUTPUTS, NARROW = 3000, 40, 4, 16, 30
+FOLDS, TREES, CROSSED = 4, 20, 1.1
+PENALTIES = (1, 10, 100, 1000)
+# The chance of a false alarm in one comparison, and the least gap that matters.
+FALSE_ALARM = {"named": 0.005, "possible": 0.001}
+LEAST_GAP = {"named": 0.01, "possible": 0.05}
 
 
 @dataclass(frozen=True)
@@ -214,3 +221,176 @@ def _given(
     codes = np.array([known.get(name, UNKNOWN_CLASS) for name in test.classes])
     recoded = replace(test, y=codes[test.y], classes=data.classes, labels=data.labels)
     return recoded, units, record, warnings
+
+
+class Finding(NamedTuple):
+    """How much more of the target's variance the forest misses on a key's split, and in words."""
+
+    key: SplitKey
+    gap: float
+    reason: str
+
+
+def needed_key(data: Dataset, copies: np.ndarray, seed: int) -> Finding | None:
+    """The key on whose split the forest does worst, if that is beyond chance."""
+    if len(data.y) < FEWEST_ROWS or not data.split_keys:
+        return None
+    targets = _targets(data, seed)
+    keys = sorted(data.split_keys, key=lambda key: -_suspicion(key, targets))
+    times, groups = ([key for key in keys if key.role == role] for role in ("time", "group"))
+    trials = (_Trial(data, key, targets, copies, seed) for key in times[:2] + groups[:MOST_GROUPS])
+    findings = list(filter(None, (trial.finding() for trial in trials)))
+    if findings:
+        # A patient's age splits much as the patient does, so a key's name counts for something.
+        return max(findings, key=lambda found: found.gap * (1 + (found.key.standing == "named")))
+    # A model can't use an identifier that was left out, but an interval must still count by it.
+    for key in groups:
+        if data.columns.get(key.name, "").startswith(IDENTIFIER) and key.name in data.leaks:
+            return Finding(key, 0, "the rows of a group tend to share their label")
+    return None
+
+
+def group_codes(values: np.ndarray) -> np.ndarray:
+    """A number for each group. A row whose group is unknown is a group of its own."""
+    numbers: dict[object, int] = {}
+    codes = (numbers.setdefault(value or row, len(numbers)) for row, value in enumerate(values))
+    return np.fromiter(codes, np.int64)
+
+
+def earliest_if_unknown(times: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(times), np.nanmin(times, initial=np.inf), times)
+
+
+def _targets(data: Dataset, seed: int) -> np.ndarray:
+    """Columns whose squared error is the loss: numbers, or classes as one-hot or random codes."""
+    if data.has_numbers:
+        return np.clip(data.values, *np.quantile(data.values, [0.005, 0.995]))[:, None]
+    if len(data.classes) <= MOST_OUTPUTS:
+        return np.eye(len(data.classes), dtype=np.float32)[data.y]
+    shape = len(data.classes), MOST_OUTPUTS
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)[data.y]
+
+
+def _suspicion(key: SplitKey, targets: np.ndarray) -> float:
+    """Named keys first, and then by the adjusted share of the variance that lies between groups."""
+    if key.role == "time":
+        return 0
+    codes = group_codes(key.values)
+    sizes, centred = np.bincount(codes), targets - targets.mean(axis=0)
+    between = sum(np.sum(np.bincount(codes, column) ** 2 / sizes) for column in centred.T)
+    within = 1 - between / (np.square(centred).sum() or 1)
+    return 2 * (key.standing == "named") - within * len(codes) / max(1, len(codes) - len(sizes))
+
+
+class _Trial:
+    """One key, on a sample of the rows. A loss is a squared error over the target's variance."""
+
+    def __init__(
+        self, data: Dataset, key: SplitKey, targets: np.ndarray, copies: np.ndarray, seed: int
+    ) -> None:
+        rows, groups, times = choose_rows(len(data.y), MOST_ROWS, seed), None, None
+        if key.role == "time":
+            times = earliest_if_unknown(key.values)
+        elif (groups := group_codes(key.values)).max() > MOST_ROWS / 10:
+            # Whole groups, since a sample of the rows would leave one row of each.
+            turns = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
+            rows = np.sort(np.argsort(turns, kind="stable")[:MOST_ROWS])
+        strata = np.zeros_like(data.y) if data.has_numbers else data.y
+        self.by_key = Splitter(strata, copies, groups, times).take(rows)
+        self.at_random = Splitter(strata, copies).take(rows)
+        self.data, self.key, self.seed = data.take(rows), key, seed
+        self.targets = targets[rows] / (targets[rows].var(axis=0).sum() ** 0.5 or 1)
+
+    def finding(self) -> Finding | None:
+        drift = self._drift() if self.key.role == "time" else None
+        return drift or self._flattery()
+
+    def _flattery(self) -> Finding | None:
+        """Whether the forest does worse on the key's split than on a random one."""
+        key, own = self.key, self.data.features_of(self.key.name)
+        every, is_named = np.ones_like(own), key.standing == "named"
+        if is_named:  # a new value of a category is unknown anyway, and a new number is not
+            before, after = every, ~own if own.sum() == 1 else every
+        elif key.name in self.data.leaks:
+            before = after = every
+        else:  # any useful category is missed where it is new, so a group must show in the rest
+            before = after = ~self.data.features_of(*self._recodings())
+        if key.role == "time":
+            folds = [self.by_key.split_in_time(np.arange(len(self.targets)), 1 / FOLDS)]
+        else:
+            folds = self.by_key.folds(FOLDS, seed=self.seed)
+        at_random = self._losses(self.at_random.folds(FOLDS, seed=self.seed), before)
+        keyed = self._losses(folds, after)
+        units = self.at_random.together if is_named else self.by_key.together
+        return self._beyond_chance(keyed, at_random, units, "these", "random rows")
+
+    def _drift(self) -> Finding | None:
+        """Whether a forest from one half of the time does worse on the other half than on its own.
+
+        That shows a slow drift long before the latest rows alone do.
+        """
+        halves = self.by_key.split_in_time(np.arange(len(self.targets)), 0.5)
+        parts = [test for half in halves for _, test in self.at_random.folds(2, half, self.seed)]
+        if len(parts) < 4:
+            return None
+        keys = (key.name for key in self.data.split_keys if key.standing == "named")
+        features, every = ~self.data.features_of(*keys), np.concatenate(parts)
+        losses = np.array([self._losses([(part, every)], features, blends=True) for part in parts])
+        within, across = np.full((2, len(self.targets)), np.nan)
+        for place, part in enumerate(parts):
+            within[part] = losses[place ^ 1, part]
+            across[part] = (losses[place ^ 2, part] + losses[place ^ 3, part]) / 2
+        units = self.at_random.together
+        return self._beyond_chance(across, within, units, "another period", "its own period")
+
+    def _beyond_chance(
+        self, keyed: np.ndarray, usual: np.ndarray, units: np.ndarray, *where: str
+    ) -> Finding | None:
+        if np.isnan(keyed).all() or np.isnan(usual).all():
+            return None
+        # Each row's part in the error of a mean.
+        first, second = (
+            np.nan_to_num(losses - np.nanmean(losses)) / np.isfinite(losses).sum()
+            for losses in (keyed, usual)
+        )
+        units = np.unique(units, return_inverse=True)[1]
+        # Two rows that mislead each other's forests count twice, which the rows' spread misses.
+        error = CROSSED * np.linalg.norm(np.bincount(units, first - second))
+        gap, standing = float(np.nanmean(keyed) - np.nanmean(usual)), self.key.standing
+        if not gap > max(LEAST_GAP[standing], error * t.isf(FALSE_ALARM[standing], units.max())):
+            return None
+        reason = (
+            f"a random split would flatter a model: a quick model's error is "
+            f"{np.nanmean(keyed):.2f} on {where[0]} and {np.nanmean(usual):.2f} on {where[1]}, "
+            "where guessing gives 1"
+        )
+        return Finding(self.key, gap, reason)
+
+    def _recodings(self) -> list[str]:
+        """The key's column and those that say the same, such as a degree and its years of study."""
+        groups = (key for key in self.data.split_keys if key.role == "group")
+        codes = {key.name: group_codes(key.values).tolist() for key in groups}
+        return [name for name in codes if codes[name] == codes[self.key.name]]
+
+    def _losses(
+        self, folds: list[tuple[Rows, Rows]], features: np.ndarray, blends: bool = False
+    ) -> np.ndarray:
+        """Each row's loss where it is held out, and NaN where it never is.
+
+        It ``blends`` in ridge regression, which steadies the forest on few rows.
+        """
+        X = self.data.scaled().reshape(len(self.targets), -1)[:, features]
+        X, y = X if X.shape[1] else np.zeros((len(X), 1)), self.targets
+        tried = 0.5 if X.shape[1] <= NARROW else max(NARROW // 2, int(X.shape[1] ** 0.5))
+        forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, max_features=tried, n_jobs=1)
+        losses = np.full(len(X), np.nan)
+        for train, test in folds:
+            if len(train) and len(test):
+                forest.set_params(random_state=(self.seed + int(train[0])) % 2**32)
+                forest.fit(X[train], y[train] if y.shape[1] > 1 else y[train, 0])
+                predicted = forest.predict(X[test]).reshape(len(test), -1)
+                if blends and len(train) > 1:
+                    linear = RidgeCV(PENALTIES).fit(X[train], y[train]).predict(X[test])
+                    predicted = (predicted + linear.reshape(predicted.shape)) / 2
+                losses[test] = np.square(predicted - y[test]).sum(axis=1)
+        return losses

@@ -20,17 +20,33 @@ from entanglement.common import (
     user_path,
     walk,
 )
-from entanglement.data import limits
-from entanglement.data.arrays import as_array, from_arrays
-from entanglement.data.dataset import Dataset
-from entanglement.data.encoding import Encoding
-from entanglement.data.folders import read_folder
-from entanglement.data.labels import class_list, target_of
-from entanglement.data.locations import resolve_data_dir
-from entanglement.data.named import load_named
+from entanglement.data import arrays
+from entanglement.data.arrays import (
+    Unlabelled,
+    as_array,
+    check_size,
+    choose_rows,
+    class_list,
+    target_of,
+)
+from entanglement.data.dataset import (
+    DROPPED,
+    GROUP_NAME,
+    SPLIT_BY,
+    TIME_NAME,
+    Dataset,
+    Encoding,
+    Request,
+    Role,
+    SplitKey,
+    column_named,
+    from_arrays,
+    of_kind,
+)
+from entanglement.data.images import default_size, read_folder, resized
+from entanglement.data.named import load_named, resolve_data_dir
 from entanglement.data.numpy_files import read_npy, read_npz, read_side_arrays
-from entanglement.data.request import Request, prepared, shrunk
-from entanglement.data.split_keys import GROUP_NAME, TIME_NAME, Role, SplitKey, asked_key, cells_of
+from entanglement.data.parsing import matches
 from entanglement.data.streams import LABEL_KEYS, axes_of, read_stream
 
 TARGET_KINDS = ("classes", "numbers")
@@ -144,7 +160,7 @@ def _from_path(path: Path, request: Request) -> Dataset:
         suffixes = (file.suffix.lower() for file in walk(path) if not file.is_dir())
         suffix = next((s for s in suffixes if s in (".parquet", *IMAGE_SUFFIXES)), "")
     if suffix in TABLE_SUFFIXES:
-        from entanglement.data.tabular import from_file
+        from entanglement.data.features import from_file
 
         request.refuse(path, "split", "y")
         return from_file(path, request)
@@ -181,6 +197,8 @@ def _npz_keys(path: Path, count: int, request: Request) -> tuple[SplitKey, ...]:
     for name, values in read_side_arrays(path, request.split, role_of).items():
         is_usable = values.shape == (count,) and name != request.label and not request.limit
         if (role := role_of(name)) and (name in asked or is_usable):
+            from entanglement.data.columns import asked_key, cells_of
+
             with suppress(*[InputError] * (name not in asked)):
                 key = asked_key(role, cells_of(name, values, count))
                 keys.append(key._replace(standing="named"))
@@ -202,7 +220,7 @@ def _from_memory(source: Any, request: Request) -> Dataset:
     first = source[0] if isinstance(source, list | tuple | np.ndarray) and len(source) else None
     are_rows = request.like and request.like.columns and _is_array(source)
     if hasattr(source, "iloc") or are_rows or (request.embed and isinstance(first, str)):
-        from entanglement.data.tabular import from_frame
+        from entanglement.data.features import from_frame
 
         return from_frame(source, request)
     if _is_array(source):
@@ -260,14 +278,120 @@ def _from_array(name: str, X: np.ndarray, request: Request) -> Dataset:
             "--label a .npy file of them or, for vectors, a column's number from 0 (-1: the last)."
         )
     y, whole, is_mapped = None if y is None else as_array("y", y), None, isinstance(X, np.memmap)
-    if X.ndim and request.limit and (is_mapped or X.size > limits.MAX_VALUES):
+    if X.ndim and request.limit and (is_mapped or X.size > arrays.MAX_VALUES):
         if y is not None and y.shape[:1] != X.shape[:1]:
             raise InputError(f"{name} has {len(X):,} samples but labels of the shape {y.shape}.")
-        rows = limits.choose_rows(len(X), request.limit, request.seed)
-        limits.check_size(name, (len(rows), *X.shape[1:]))
+        rows = choose_rows(len(X), request.limit, request.seed)
+        check_size(name, (len(rows), *X.shape[1:]))
         X, y, whole = X[rows], None if y is None else y[rows], y
-    limits.check_size(name, X.shape)
+    check_size(name, X.shape)
     if column is not None or is_mapped:  # the result must outlive the file
         X = np.array(X) if column is None else np.delete(X, column, axis=1)
     data = from_arrays(name, X, y, request.need_labels)
     return data if whole is None else replace(data, target=target_of(whole))
+
+
+def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, device: Any) -> Dataset:
+    has_dropped = {DROPPED, *SPLIT_BY.values()} & set(data.columns.values())
+    if request.drop and not request.like and not has_dropped:
+        raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
+    data = _with_keys(of_kind(data, request.target_kind), request)
+    if classes is not None or per_class is not None:
+        data.need_classes("Choosing by class")
+    data = _in_classes(data, request.like.classes if request.like else (), request.need_labels)
+    if classes is not None or per_class is not None:
+        most = None if per_class is None else check_integer("per_class", per_class, 1)
+        codes = range(len(data.classes)) if classes is None else set(map(data.class_index, classes))
+        members = (np.flatnonzero(data.y == code) for code in codes)
+        kept = [rows[choose_rows(len(rows), most, request.seed)] for rows in members]
+        data = data.take(np.sort(np.concatenate(kept)))
+    embeds = request.embed not in (None, data.encoding.model)
+    resizes = request.size and data.is_images and data.X.shape[1:3] != (request.size,) * 2
+    if request.limit and request.limit < len(data.y) and (embeds or resizes):
+        data = data.take(choose_rows(len(data.y), request.limit, request.seed))
+    data = _at_size(data, request.size)
+    if embeds:
+        from entanglement.data.embedding import embedded
+
+        data = embedded(data, str(request.embed), request.size, device, request.like)
+    if request.like and request.like.shape:
+        data = _in_shape(data, request.like.shape)
+    names = data.classes if data.target.kind == "classes" else ()
+    encoding = replace(data.encoding, shape=data.X.shape[1:], classes=names)
+    encoding = replace(encoding, has_numbers=data.has_numbers)
+    return data if encoding == data.encoding else replace(data, encoding=encoding)
+
+
+def _with_keys(data: Dataset, request: Request) -> Dataset:
+    """Add the groups and times that came as values, and forget those that were ruled out."""
+    keys = data.split_keys
+    for role, option in request.split_by.items():
+        name, others = column_named(option), tuple(key for key in keys if key.role != role)
+        if name is None and isinstance(option, str):
+            keys = others
+        elif name is None:
+            from entanglement.data.columns import asked_key, cells_of
+
+            keys = (*others, asked_key(role, cells_of(role, option, len(data.y))))
+        elif key := next((k for k in keys if k.role == role and _is_key(k, name, data)), None):
+            keys = (*others, key._replace(standing="asked"))
+            data = data.without(key.name, note=SPLIT_BY[role])
+        elif not request.like:  # test data may lack the column
+            raise InputError(
+                f"{data.name} has no column {name!r} to split by. Give {role}= a value for each "
+                "sample, or name a column of a table or an array of an .npz file."
+            )
+    return data if keys is data.split_keys else replace(data, split_keys=keys)
+
+
+def _is_key(key: SplitKey, name: str, data: Dataset) -> bool:
+    """A table's column may have been given by its number, or in another letter case."""
+    return key.name == name or data.columns.get(key.name) == SPLIT_BY[key.role]
+
+
+def _in_classes(data: Dataset, known: tuple[str, ...], need_labels: bool) -> Dataset:
+    """Spell each class as an earlier data set does, where it is clearly one of its classes."""
+    if data.has_numbers:
+        return data
+    if need_labels and data.classes in (("-1",), ("?",)) and data.classes[0] not in known:
+        raise Unlabelled(f"{data.name} has no labels: they are all {data.classes[0]}.")
+    places = matches(data.classes, known) if known else []
+    names = [data.classes[n] if place < 0 else known[place] for n, place in enumerate(places)]
+    if not names or tuple(names) == data.classes:
+        return data
+    classes, firsts, codes = np.unique(names, return_index=True, return_inverse=True)
+    labels = classes if data.labels.dtype.kind == "U" else data.labels[firsts]
+    return replace(data, y=codes[data.y], classes=tuple(classes.tolist()), labels=labels)
+
+
+def shrunk(data: Dataset, request: Request) -> Dataset:
+    """Resize a file's images if they are large, as those of a folder would be."""
+    if not data.is_images or request.size or request.embed or request.like:
+        return data
+    size, warnings = default_size(data.name, [data.X.shape[1:3]])
+    return replace(_at_size(data, size), warnings=(*data.warnings, *warnings))
+
+
+def _at_size(data: Dataset, size: int | None) -> Dataset:
+    if size is None or not data.is_images:
+        return data
+    X = data.X
+    if X.shape[1:3] != (size, size):
+        check_size(data.name, (len(X), size, size, X.shape[3]), "Use a smaller image size.")
+        images = (resized(image, size) for image in data.X)
+        X = np.fromiter(images, (X.dtype, (size, size, X.shape[3])), len(X))
+    return replace(data, X=X, encoding=replace(data.encoding, image_size=size))
+
+
+def _in_shape(data: Dataset, shape: tuple[int, ...]) -> Dataset:
+    """Bring images to an earlier set's size and channels, where that is possible."""
+    if data.is_images and len(shape) == 3:
+        data = _at_size(data, shape[0]) if shape[0] == shape[1] else data
+        if data.X.shape[3] == 1 and shape[2] == 3:
+            data = replace(data, X=data.X.repeat(3, axis=3))
+    if data.X.shape[1:] != shape:
+        raise InputError(
+            f"The samples of {data.name} have the shape {data.X.shape[1:]}, and those of the first "
+            f"data set {shape}. Give both in the same form."
+        )
+    return data

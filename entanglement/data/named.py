@@ -2,7 +2,10 @@
 
 import gzip
 import importlib.util
+import os
+import tarfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common import InputError, MissingSplit
-from entanglement.data.arrays import from_arrays
-from entanglement.data.dataset import Dataset
-from entanglement.data.downloads import download_all
-from entanglement.data.labels import Target
-from entanglement.data.pickles import read_pickle
+from entanglement.common import InputError, MissingSplit, progress_bar, scratch_folder, user_path
+from entanglement.data.arrays import Target
+from entanglement.data.dataset import Dataset, from_arrays
+from entanglement.data.images import read_image
+from entanglement.data.numpy_files import read_pickle
 
 Contents = tuple[np.ndarray, np.ndarray, Sequence[str] | None]  # images, class numbers, any names
 URLS = {
@@ -50,6 +52,22 @@ FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
 )
+TIMEOUT_SECONDS = 30
+PHOTOS = ("china", "flower")
+CROP_PIXELS = 192
+
+
+def cache_dir() -> Path:
+    """This program's folder in the user's cache. It may not exist yet."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("nasprobe", appauthor=False)
+
+
+def resolve_data_dir(data_dir: str | os.PathLike | None = None) -> Path:
+    """``data_dir``, else ``$NASPROBE_DATA``, else the user's cache folder."""
+    chosen = data_dir or os.environ.get("NASPROBE_DATA")
+    return user_path(chosen) if chosen else cache_dir()
 
 
 def load_named(name: str, split: str, root: Path) -> Dataset:
@@ -152,6 +170,62 @@ def _digits(root: Path, split: str) -> Contents:
         raise MissingSplit("digits has no test split. Leave out --split.")
     table = np.loadtxt(sklearn_file("data", "digits.csv.gz"), delimiter=",", dtype=np.int64)
     return table[:, :-1].reshape(-1, 8, 8, 1), table[:, -1], None
+
+
+def download_all(name: str, site: str, md5s: Mapping[str, str], root: Path, folder: Path) -> None:
+    """Fetch and check each file, and put it or, of an archive, its files in ``folder``."""
+    for done, file in enumerate(md5s):
+        try:
+            _install(site, file, md5s[file], root, folder)
+        except (OSError, ValueError, tarfile.TarError) as error:
+            steps = "\n".join(
+                f"  unpack {site}{missing} in {root}, so that {folder} holds its files"
+                if missing.endswith(".tar.gz")
+                else f"  save {site}{missing} as {folder / missing}"
+                for missing in list(md5s)[done:]
+            )
+            raise InputError(
+                f"{name} is not in {root}, and downloading it failed: {error}\n"
+                f"Point --data-dir or NASPROBE_DATA at a folder that has it, or by hand:\n{steps}"
+            ) from error
+
+
+def _install(site: str, file: str, md5: str, root: Path, folder: Path) -> None:
+    import pooch
+
+    root.mkdir(parents=True, exist_ok=True)
+    log, unpack = pooch.get_logger(), pooch.Untar() if file.endswith(".tar.gz") else None
+    with ExitStack() as stack:
+        stack.callback(setattr, log, "disabled", log.disabled)
+        log.disabled = True  # it would name the scratch folder
+        # The scratch folder is on the destination's file system, so each move is atomic.
+        scratch = stack.enter_context(scratch_folder(root))
+        # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
+        bar = stack.enter_context(progress_bar(file, 1, unit="B", unit_scale=True))
+        downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
+        fetched = pooch.retrieve(site + file, f"md5:{md5}", file, scratch, unpack, downloader)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in map(Path, fetched if unpack else [fetched]):
+            path.replace(folder / path.name)
+
+
+def photo_crops(count: int, size: int, seed: int = 0) -> Dataset:
+    """Random 192-pixel squares shrunk to ``size``, from each photo in turn, labelled by photo.
+
+    The first crops are the same whatever ``count`` is.
+    """
+    from PIL import Image
+
+    photos = [Image.fromarray(read_image(sklearn_file("images", f"{n}.jpg"), None)) for n in PHOTOS]
+    y = np.arange(count, dtype=np.int64) % len(PHOTOS)
+    places = np.random.default_rng(seed).random((count, 2))
+    X = np.empty((count, size, size, 3), dtype=np.uint8)
+    for row, place in enumerate(places):
+        source = photos[y[row]]
+        left, top = (place * (np.array(source.size) - CROP_PIXELS + 1)).astype(int)
+        box = (left, top, left + CROP_PIXELS, top + CROP_PIXELS)
+        X[row] = source.resize((size, size), Image.Resampling.BILINEAR, box)
+    return Dataset("photos", X, y, PHOTOS, np.array(PHOTOS), target=Target("classes", 2))
 
 
 READERS: Mapping[str, Callable[[Path, str], Contents]] = {

@@ -1,21 +1,35 @@
-"""Reading ``.npy`` and ``.npz`` files."""
+"""Reading ``.npy`` and ``.npz`` files, and pickles of arrays, whose code is never run."""
 
+import pickle
 import zipfile
 import zlib
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy._core import multiarray, numeric
 from numpy.lib import format as formats
 
 from entanglement.common import InputError, MissingSplit
-from entanglement.data.limits import check_size
-from entanglement.data.pickles import read_pickle
+from entanglement.data.arrays import check_size
 
 SAMPLE_KEYS = ("x", "data", "images", "features", "inputs", "embeddings", "arr_0")
 LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
+_SAFE_GLOBALS: dict[str, Any] = {
+    "collections.OrderedDict": OrderedDict,
+    "builtins.set": set,
+    "__builtin__.set": set,
+    "_codecs.encode": str.encode,
+    "numpy.dtype": np.dtype,
+    # Arrays name their class only as an argument, so the constructor need not be within reach.
+    "numpy.ndarray": None,
+    "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
+    "numpy.core.multiarray.scalar": vars(multiarray)["scalar"],
+    "numpy.core.numeric._frombuffer": vars(numeric)["_frombuffer"],
+}
 
 
 def read_npy(path: Path) -> np.ndarray:
@@ -89,3 +103,19 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged or is not a {path.suffix} file ({error}). Save it again with NumPy."
         ) from error
+
+
+class _DataUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        key = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
+        if key not in _SAFE_GLOBALS:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which is not plain data")
+        return _SAFE_GLOBALS[key]
+
+
+def read_pickle(stream: IO[bytes], name: object) -> Any:
+    """Unpickle containers, numbers, text and arrays, from Python 2 or 3. Refuse all else."""
+    try:
+        return _DataUnpickler(stream, encoding="latin1").load()
+    except Exception as error:  # pickle documents no narrower set for damaged input
+        raise InputError(f"Can't read {name}: {error}. Replace it with a sound copy.") from error

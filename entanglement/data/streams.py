@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from entanglement.common import InputError, own_random_state, progress
-from entanglement.data.arrays import as_array, channels_last, from_arrays
-from entanglement.data.dataset import Dataset
+from entanglement.data.arrays import as_array, channels_last, check_size, choose_rows
+from entanglement.data.dataset import Dataset, Request, from_arrays
 from entanglement.data.images import pixels, resized, stack_samples
-from entanglement.data.limits import check_size, choose_rows
-from entanglement.data.request import Request
 
 NAME = "arrays"
 SAMPLE_KEYS = ("image", "img", "images", "pixel_values", "x", "X", "data", "features", "input")

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from entanglement.common import InputError, path_text
-from entanglement.data.cells import BLANKS, THOUSANDS, bare_number, clean
-from entanglement.data.delimited import LINE_END, Delimited
-from entanglement.data.limits import check_size
+from entanglement.data.arrays import check_size
+from entanglement.data.parsing import BLANKS, LINE_END, THOUSANDS, Delimited, bare_number, clean
 
 MAX_BYTES = 1_000_000_000
 FEWEST_ROWS = 20  # a shorter sheet may be a cover or a summary

@@ -5,8 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from entanglement.data.equal_rows import equal_row_groups
-from entanglement.data.limits import BLOCK_VALUES
+from entanglement.data.arrays import BLOCK_VALUES, equal_row_groups
 
 # Copies may differ by the last bits of a float32, unless that is much of the feature's range.
 ROUNDING = 4 * np.finfo(np.float32).eps

@@ -24,7 +24,7 @@ from entanglement.common import (
     write_result,
 )
 from entanglement.data import Dataset, SplitRecord, choose_split, described, load_dataset
-from entanglement.data.labels import UNLABELLED, class_list
+from entanglement.data.arrays import UNLABELLED, class_list
 from entanglement.data.splitter import Splitter
 from entanglement.measures.boundary import curvature
 from entanglement.measures.boundary.network import SCHEDULE

@@ -10,7 +10,7 @@ import numpy as np
 
 from entanglement.common import InputError
 from entanglement.data import Dataset, name_list
-from entanglement.data.equal_rows import equal_by_chance
+from entanglement.data.duplicates import equal_by_chance
 from entanglement.data.splitter import Splitter
 from entanglement.measures import class_samples
 from entanglement.measures.copies import copy_groups

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from entanglement.data.limits import BLOCK_VALUES
+from entanglement.data.arrays import BLOCK_VALUES
 
 NOISE = 0.05
 # A column with no more values than this, each seen this often on average, has levels.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from entanglement.data.equal_rows import equal_row_groups
+from entanglement.data.arrays import equal_row_groups
 from entanglement.measures.separation.forms import Coordinates, Distances, held
 from entanglement.measures.separation.held_out import (
     error_rate,

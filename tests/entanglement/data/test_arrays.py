@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from entanglement import InputError
-from entanglement.data import distinct_rows, limits, load_dataset
+from entanglement.data import arrays, distinct_rows, load_dataset
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 6, 3), dtype=np.uint8)
 IMAGES[0], IMAGES[1] = 0, 255
@@ -154,7 +154,7 @@ def test_npy_labels_come_from_a_column_or_a_second_file(tmp_path):
 
 
 def test_the_size_limit_applies_to_what_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_VALUES", 20)
+    monkeypatch.setattr(arrays, "MAX_VALUES", 20)
     np.save(tmp_path / "X.npy", VECTORS)
     for source in (tmp_path / "X.npy", VECTORS):
         with pytest.raises(InputError, match="too large"):

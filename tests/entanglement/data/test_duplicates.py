@@ -7,8 +7,7 @@ from scipy.spatial import KDTree
 from sklearn.datasets import load_sample_image
 
 from entanglement.data import load_dataset
-from entanglement.data.duplicates import duplicate_groups
-from entanglement.data.neighbours import nearest_neighbours
+from entanglement.data.duplicates import duplicate_groups, nearest_neighbours
 
 
 def groups_of(X):
@@ -45,7 +44,7 @@ def test_equal_rows_are_one_group(count):
 
 
 def test_the_search_in_cells_finds_what_an_exact_search_does(monkeypatch):
-    monkeypatch.setattr("entanglement.data.neighbours.CELL_ROWS", 128)
+    monkeypatch.setattr("entanglement.data.duplicates.CELL_ROWS", 128)
     points = np.random.default_rng(0).normal(size=(2000, 5))
     distances, rows = nearest_neighbours(points, 5, seed=0)
     assert (rows[:, 0] == KDTree(points).query(points, 2)[1][:, 1]).mean() > 0.95

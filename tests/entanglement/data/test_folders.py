@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from entanglement import InputError
-from entanglement.data import limits, load_dataset, photo_crops
+from entanglement.data import arrays, load_dataset, photo_crops
 
 
 def encoded(like, source):
@@ -67,7 +67,7 @@ def test_train_and_test_folders_are_splits_not_classes(tmp_path):
 def test_a_limit_reads_a_seeded_sample_of_a_folder_that_is_too_large(tmp_path, monkeypatch):
     for number in range(30):
         save(tmp_path / f"{number // 15}/{number}.png", Image.new("L", (4, 4), number))
-    monkeypatch.setattr(limits, "MAX_VALUES", 200)
+    monkeypatch.setattr(arrays, "MAX_VALUES", 200)
     with pytest.raises(InputError, match="too large"):
         load_dataset(tmp_path)
     first, again, other = (load_dataset(tmp_path, limit=10, seed=seed) for seed in (0, 0, 1))

@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 
 from entanglement import InputError
 from entanglement.common import DATASET_NAMES
-from entanglement.data import downloads, load_dataset, named, resolve_data_dir
+from entanglement.data import load_dataset, named, resolve_data_dir
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), dtype=np.uint8)
 
@@ -115,7 +115,7 @@ def test_ctrl_c_while_unpacking_leaves_nothing(tmp_path, publish, monkeypatch):
         raise KeyboardInterrupt
 
     publish("cifar10", "cifar-10-python.tar.gz", cifar_archive())
-    monkeypatch.setattr(downloads.tarfile.TarFile, "extractall", interrupted)
+    monkeypatch.setattr(tarfile.TarFile, "extractall", interrupted)
     with pytest.raises(KeyboardInterrupt):
         load_dataset("cifar10", data_dir=tmp_path)
     assert not list(tmp_path.iterdir())

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from entanglement import InputError
-from entanglement.data import limits, load_dataset
+from entanglement.data import arrays, load_dataset
 
 IMAGES = torch.rand(20, 3, 6, 6, generator=torch.Generator().manual_seed(0))
 NUMBERED = TensorDataset(IMAGES, torch.arange(20))
@@ -72,7 +72,7 @@ def test_a_limit_samples_a_huge_augmented_set():
 
 
 def test_an_endless_generator_stops_at_either_limit(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_VALUES", 100)
+    monkeypatch.setattr(arrays, "MAX_VALUES", 100)
     pairs = ((np.full(4, n), "ab"[n % 2]) for n in itertools.count())
     assert load_dataset(pairs, limit=3).X[:, 0].tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="too large"):

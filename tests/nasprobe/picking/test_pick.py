@@ -15,7 +15,7 @@ from scipy.stats import binomtest, spearmanr
 from sklearn.metrics import log_loss
 from torch import nn
 
-from entanglement.common import scratch, workers
+from entanglement.common import files, workers
 from nasprobe import InputError, Space, load, pick
 from nasprobe.picking import clock, race
 
@@ -160,9 +160,7 @@ def test_a_full_disk_is_one_message(rings, tmp_path, monkeypatch, file, jobs, me
 
     make = tempfile.mkdtemp
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(
-        scratch, "tempfile", SimpleNamespace(**vars(tempfile) | {"mkdtemp": filled})
-    )
+    monkeypatch.setattr(files, "tempfile", SimpleNamespace(**vars(tempfile) | {"mkdtemp": filled}))
     with pytest.raises(InputError, match=message):
         pick(rings, minutes=0.2, jobs=jobs, out=tmp_path / "out")
     assert not list(tmp_path.rglob(".nasprobe*"))

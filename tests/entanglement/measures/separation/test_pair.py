@@ -7,7 +7,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
-from entanglement.data.equal_rows import equal_row_groups
+from entanglement.data.arrays import equal_row_groups
 from entanglement.measures import linear_error
 from entanglement.measures.separation import held_out
 from entanglement.measures.separation.pair import BalancedPair
