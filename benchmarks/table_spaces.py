@@ -12,8 +12,7 @@ from families import FAMILIES
 from ranking import scorer_for
 
 from nasprobe import Scorer, Space
-from nasprobe.spaces.nb201.cell import NONE
-from nasprobe.spaces.nb201.equals import without_dead_edges
+from nasprobe.spaces.nb201.cell import NONE, without_dead_edges
 
 NEAREST = 10
 MOST_ROWS = 800

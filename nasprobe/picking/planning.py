@@ -14,8 +14,8 @@ from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.meter import Meter
 from nasprobe.spaces import get_space
+from nasprobe.spaces.layer_plan import PlannedSpace
 from nasprobe.spaces.mixed import MixedSpace, own_space
-from nasprobe.spaces.planned import PlannedSpace
 from nasprobe.spaces.space import Space
 
 SPACES_FOR = {

@@ -8,7 +8,7 @@ from torch import nn
 from entanglement.data import is_series
 from nasprobe.inputs.tasks import DATA, Task, get_task, named_task, resized
 from nasprobe.spaces import get_space
-from nasprobe.spaces.planned import PlannedSpace
+from nasprobe.spaces.layer_plan import PlannedSpace
 from nasprobe.spaces.space import Space
 
 

@@ -3,7 +3,6 @@
 import random
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Set
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,17 +11,30 @@ from nasprobe.spaces.space import Space
 
 Labels = dict[str, str]
 """The text of each choice's value."""
-
-
 MOST_SHOWN = 50
 
 
-class Choice(dict[str, Any]):
+class ChoiceValues(dict[str, Any]):
     """One choice's values by their labels. No step of a search walks through them all."""
 
-    @cached_property
-    def labels(self) -> list[str]:
-        return list(self)
+    def __init__(self, name: str, values: Iterable[Any]) -> None:
+        if not isinstance(name, str) or not name.isidentifier():
+            raise InputError(f"A choice must be named like a Python argument, not {name!r}.")
+        # A set is refused because its order changes between runs.
+        is_listed = isinstance(values, Iterable) and not isinstance(values, str | Set | Mapping)
+        for number, value in enumerate(map(_plain, values if is_listed else ()), 1):
+            label = _label(value) or f"{type(value).__name__}{number}"
+            while label in self and not _equal(self[label], value):
+                label += f"_{number}"
+            self.setdefault(label, value)
+        if not self:
+            raise InputError(
+                f"The choice {name} needs a list of one or more values, not {values!r}."
+            )
+        self.labels = list(self)
+        self._is_numeric = all(isinstance(value, Real) for value in self.values())
+        self._ordered = sorted(self, key=self.__getitem__) if self._is_numeric else self.labels
+        self._places = {label: place for place, label in enumerate(self._ordered)}
 
     def label_of(self, given: Any) -> str | None:
         """``given`` is a value, or a label typed in any way, such as ``.50`` for ``0.5``."""
@@ -44,24 +56,12 @@ class Choice(dict[str, Any]):
         other = rng.randrange(len(ordered) - 1)
         return ordered[other + (other >= place)]
 
-    @cached_property
-    def _is_numeric(self) -> bool:
-        return all(isinstance(value, Real) for value in self.values())
-
-    @cached_property
-    def _ordered(self) -> list[str]:
-        return sorted(self, key=self.__getitem__) if self._is_numeric else self.labels
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {label: place for place, label in enumerate(self._ordered)}
-
 
 class ChoiceSpace(Space):
     """A subclass says how labels are joined into a string, and how it is split again."""
 
     def __init__(self, options: Mapping[str, Iterable[Any]]) -> None:
-        self._values = {name: Choice(_labelled(name, values)) for name, values in options.items()}
+        self._values = {name: ChoiceValues(name, values) for name, values in options.items()}
         self.options = {name: tuple(values.values()) for name, values in self._values.items()}
 
     @abstractmethod
@@ -113,31 +113,14 @@ def check_names(given: Mapping[str, Any], options: Mapping[str, Any], arch: Any)
         )
 
 
-def _labelled(name: str, values: Iterable[Any]) -> dict[str, Any]:
-    if not isinstance(name, str) or not name.isidentifier():
-        raise InputError(f"A choice must be named like a Python argument, not {name!r}.")
-    is_listed = isinstance(values, Iterable) and not isinstance(values, str | Set | Mapping)
-    # NumPy's numbers become Python's. A set is refused because its order changes between runs.
-    listed = [_plain(value) for value in values] if is_listed else []
-    if not listed:
-        raise InputError(f"The choice {name} needs a list of one or more values, not {values!r}.")
-    found: dict[str, Any] = {}
-    for number, value in enumerate(listed, 1):
-        label = _label(value) or f"{type(value).__name__}{number}"
-        while label in found and not _equal(found[label], value):
-            label += f"_{number}"
-        found.setdefault(label, value)
-    return found
-
-
 def _label(value: Any) -> str | None:
     """Text that stands for ``value`` and holds no separator, if there is any."""
     if isinstance(value, tuple | list):
-        parts = [_label(_plain(each)) for each in value]
+        parts = [_label(_plain(part)) for part in value]
         return None if None in parts else "x".join(filter(None, parts)) or "empty"
     is_plain = value is None or isinstance(value, str | Real)
     text = str(value) if is_plain else getattr(value, "__name__", "")
-    return text if text and all(each.isalnum() or each in "_.+-" for each in text) else None
+    return text if text and all(sign.isalnum() or sign in "_.+-" for sign in text) else None
 
 
 def _spelling(text: str) -> str | float:
@@ -148,6 +131,7 @@ def _spelling(text: str) -> str | float:
 
 
 def _plain(value: Any) -> Any:
+    """NumPy's numbers become Python's."""
     return value.item() if getattr(value, "shape", None) == () else value
 
 

@@ -7,8 +7,7 @@ from typing import Any
 from torch import nn
 
 from nasprobe.inputs.tasks import Shape, Task
-from nasprobe.spaces.plan import Plan, Residual
-from nasprobe.spaces.planned import PlannedSpace
+from nasprobe.spaces.layer_plan import LayerPlan, PlannedSpace, Residual
 
 OPTIONS = {
     "block": ("sep", "sepres", "plain", "res"),
@@ -37,8 +36,8 @@ class ConvNet(PlannedSpace):
     )
     growing = ("block", "width", "growth", "stages", "depth", "kernel", "hidden")
 
-    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> Plan:
-        plan = Plan(task.channels, task.input_shape[1:])
+    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> LayerPlan:
+        plan = LayerPlan(task.channels, task.input_shape[1:])
         pools = chosen["reduction"] == "pool"
         _stem(plan, chosen["width"], chosen["kernel"], chosen["stem"] == 2, pools)
         for stage in range(chosen["stages"]):
@@ -58,7 +57,7 @@ class ConvNet(PlannedSpace):
         return plan.linear(task.classes)
 
 
-def _stem(plan: Plan, width: int, kernel: int, halves: bool, pools: bool) -> None:
+def _stem(plan: LayerPlan, width: int, kernel: int, halves: bool, pools: bool) -> None:
     """Large inputs get a further stride, so that one string is sensible at every size."""
     strides = tuple(4 if side >= 192 else 2 if side >= 96 else 1 for side in plan.sides)
     if halves and not pools:
@@ -68,8 +67,8 @@ def _stem(plan: Plan, width: int, kernel: int, halves: bool, pools: bool) -> Non
         plan.max_pool(plan.halving())
 
 
-def _block(plan: Plan, kind: str, width: int, kernel: int, strides: Shape | None) -> None:
-    def layer(part: Plan, strides: Shape | None) -> Plan:
+def _block(plan: LayerPlan, kind: str, width: int, kernel: int, strides: Shape | None) -> None:
+    def layer(part: LayerPlan, strides: Shape | None) -> LayerPlan:
         if kind.startswith("sep"):
             return part.depthwise(kernel, strides).convolve(width).batch_norm()
         return part.convolve(width, kernel, strides).batch_norm()

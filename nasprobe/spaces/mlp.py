@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nasprobe.inputs.tasks import Task
-from nasprobe.spaces.plan import Plan, Residual
-from nasprobe.spaces.planned import PlannedSpace
+from nasprobe.spaces.layer_plan import LayerPlan, PlannedSpace, Residual
 
 OPTIONS = {
     "block": ("plain", "res"),
@@ -32,8 +31,8 @@ class Mlp(PlannedSpace):
     pattern = "{block}-w{width}-d{depth}-{activation}-{norm}-p{dropout}-{encoding}"
     growing = ("width", "depth")
 
-    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> Plan:
-        def layer(part: Plan) -> Plan:
+    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> LayerPlan:
+        def layer(part: LayerPlan) -> LayerPlan:
             part.linear(chosen["width"], bias=chosen["norm"] != "batch")
             if chosen["norm"] != "none":
                 (part.batch_norm if chosen["norm"] == "batch" else part.layer_norm)()
@@ -41,11 +40,11 @@ class Mlp(PlannedSpace):
             return part.add(partial(nn.Dropout, chosen["dropout"])) if chosen["dropout"] else part
 
         features = math.prod(task.input_shape)
-        plan = Plan(features).flatten()
+        plan = LayerPlan(features).flatten()
         if chosen["encoding"] == "periodic":
             waves = features * WAVES
             plan.add(partial(Periodic, features), waves * (2 + MIXTURES), waves * (1 + MIXTURES))
-            plan.width = features * (1 + MIXTURES)
+            plan.shaped(features * (1 + MIXTURES))
         layer(plan)
         if chosen["block"] == "res":
             for _ in range(chosen["depth"]):

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from nasprobe.inputs.tasks import Shape, Task
 from nasprobe.spaces.choices import Labels
-from nasprobe.spaces.plan import Mean, Plan, Residual
-from nasprobe.spaces.planned import PlannedSpace
+from nasprobe.spaces.layer_plan import LayerPlan, Mean, PlannedSpace, Residual
 
 STAGES = range(1, 8)
 STAGE_OPTIONS = {
@@ -47,13 +46,13 @@ class MobileNet(PlannedSpace):
     def _split(self, arch: Any) -> Labels:
         return super()._split(re.sub(r"\b(\d)(\d)(\d)(\d)\b", r"e\1k\2l\3s\4", str(arch)))
 
-    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> Plan:
+    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> LayerPlan:
         def strides(stage: int) -> Shape | None:
             halves = stage in HALVES_FROM and chosen["stride"] >= HALVES_FROM[stage]
             return plan.halving() if halves else None
 
         widths = [4 * max(round(width * chosen["width"] / 4), 1) for width in WIDTHS]
-        plan = Plan(task.channels, task.input_shape[1:])
+        plan = LayerPlan(task.channels, task.input_shape[1:])
         plan.convolve(widths[0], 3, strides(0)).batch_norm().relu()
         for n in STAGES:
             expansion, kernel, depth, excite = (chosen[f"{name}_{n}"] for name in STAGE_OPTIONS)
@@ -63,14 +62,14 @@ class MobileNet(PlannedSpace):
 
 
 def _block(
-    plan: Plan, width: int, expansion: int, kernel: int, excite: int, strides: Shape | None
+    plan: LayerPlan, width: int, expansion: int, kernel: int, excite: int, strides: Shape | None
 ) -> None:
     body = plan.branch()
     if expansion > 1:
         body.convolve(plan.width * expansion).batch_norm().relu()
     body.depthwise(kernel, strides).batch_norm().relu()
     if excite:
-        gate = Plan(body.width, (1, 1)).add(partial(Mean, (2, 3), keepdim=True))
+        gate = LayerPlan(body.width, (1, 1)).add(partial(Mean, (2, 3), keepdim=True))
         gate.convolve(plan.width // 4, bias=True).relu().convolve(body.width, bias=True)
         body.add(lambda: Gated(gate.build()), gate.params, gate.flops)
     body.convolve(width).batch_norm()

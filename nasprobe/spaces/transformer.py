@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nasprobe.inputs.tasks import Shape, Task
-from nasprobe.spaces.plan import CONVOLUTIONS, Mean, Plan, Residual
-from nasprobe.spaces.planned import PlannedSpace
+from nasprobe.spaces.layer_plan import CONVOLUTIONS, LayerPlan, Mean, PlannedSpace, Residual
 
 OPTIONS = {
     "width": (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384),
@@ -30,7 +29,7 @@ class Transformer(PlannedSpace):
     pattern = "w{width}-d{depth}-h{heads}-x{expansion}-p{patch}"
     growing = ("width", "depth", "heads", "expansion")
 
-    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> Plan:
+    def _plan(self, task: Task, chosen: Mapping[str, Any]) -> LayerPlan:
         width = chosen["width"]
         plan = _patches(task, width, chosen["patch"])
         length = math.prod(plan.sides)
@@ -38,22 +37,19 @@ class Transformer(PlannedSpace):
         for _ in range(chosen["depth"]):
             mixing = plan.branch().layer_norm().linear(3 * width)
             mixing.add(partial(Attention, chosen["heads"]), 0, 2 * length**2 * width)
-            mixing.width = width
-            plan.join(Residual, mixing.linear(width))
+            plan.join(Residual, mixing.shaped(width).linear(width))
             widened = plan.branch().layer_norm().linear(chosen["expansion"] * width)
             plan.join(Residual, widened.add(nn.GELU).linear(width))
-        plan.layer_norm().add(partial(Mean, (1,)))
-        plan.sides = ()
-        return plan.linear(task.classes)
+        return plan.layer_norm().add(partial(Mean, (1,))).shaped(width, ()).linear(task.classes)
 
 
-def _patches(task: Task, width: int, multiple: int) -> Plan:
+def _patches(task: Task, width: int, multiple: int) -> LayerPlan:
     """The smallest patch is the power of two that keeps attention affordable."""
     if task.vocabulary:
-        plan = Plan(width, (math.prod(task.input_shape),))
+        plan = LayerPlan(width, (math.prod(task.input_shape),))
         plan.add(partial(Tokens, task.vocabulary, width), task.vocabulary * width)
     else:
-        plan = Plan(task.channels, task.input_shape[1:])
+        plan = LayerPlan(task.channels, task.input_shape[1:])
     most = MOST_PATCHES[task.form]
     patch: Shape = tuple(min(multiple << ((n - 1) // most).bit_length(), n) for n in plan.sides)
     if task.vocabulary and patch == (1,):
@@ -62,8 +58,7 @@ def _patches(task: Task, width: int, multiple: int) -> Plan:
     weights = plan.width * width * math.prod(patch)
     make = partial(CONVOLUTIONS[len(patch)], plan.width, width, patch, patch, padding)
     plan.shorten(patch).add(make, weights + width, weights * math.prod(plan.sides))
-    plan.width = width
-    return plan
+    return plan.shaped(width)
 
 
 class Tokens(nn.Module):

@@ -1,5 +1,7 @@
 """A NAS-Bench-101 cell: its text, its dead vertices, its channels and its size."""
 
+from __future__ import annotations
+
 import itertools
 import re
 from collections.abc import Iterator
@@ -27,7 +29,7 @@ CELLS_PER_STACK = 3
 EXAMPLE = "i33m31o:01,02,05,13,25,34,36,45,56"
 
 
-class Cell(NamedTuple):
+class CellGraph(NamedTuple):
     """One letter a vertex, from ``i`` to ``o``, and the sorted edges between them."""
 
     operations: str
@@ -37,14 +39,80 @@ class Cell(NamedTuple):
     def output(self) -> int:
         return len(self.operations) - 1
 
+    @property
+    def is_valid(self) -> bool:
+        return 0 < len(self.live().edges) <= MAX_EDGES
+
     def sources(self, vertex: int) -> list[int]:
         return [source for source, target in self.edges if target == vertex]
+
+    def targets(self, vertex: int) -> list[int]:
+        return [target for source, target in self.edges if source == vertex]
 
     def __str__(self) -> str:
         return self.operations + ":" + ",".join(f"{start}{end}" for start, end in self.edges)
 
+    def renumberings(self) -> Iterator[CellGraph]:
+        """The same graph, with its inner vertices in each order in which all edges run forward."""
+        for inner in itertools.permutations(range(1, self.output)):
+            places = 0, *inner, self.output
+            if all(places[source] < places[target] for source, target in self.edges):
+                operations = (self.operations[places.index(place)] for place in range(len(places)))
+                edges = sorted((places[source], places[target]) for source, target in self.edges)
+                yield CellGraph("".join(operations), tuple(edges))
 
-def parse(arch: Any) -> Cell:
+    def live(self) -> CellGraph:
+        """Without what lies on no path from input to output. A cut-off cell keeps no edge."""
+        fed, feeding = {0}, {self.output}
+        for source, target in self.edges:
+            if source in fed:
+                fed.add(target)
+        for source, target in reversed(self.edges):
+            if target in feeding:
+                feeding.add(source)
+        kept = sorted(fed & feeding | {0, self.output})
+        edges = [(kept.index(a), kept.index(b)) for a, b in self.edges if a in fed and b in feeding]
+        return CellGraph("".join(self.operations[vertex] for vertex in kept), tuple(edges))
+
+    def vertex_widths(self, width: int) -> dict[int, int]:
+        """The channels of each inner vertex of a live cell whose output has ``width``."""
+        last = [vertex for vertex in self.sources(self.output) if vertex]
+        widths = {
+            vertex: width // len(last) + (place < width % len(last))
+            for place, vertex in enumerate(last)
+        }
+        for vertex in reversed(range(1, self.output)):
+            if vertex not in widths:
+                widths[vertex] = max(widths[target] for target in self.targets(vertex))
+        return widths
+
+    def size(self, task: Task) -> tuple[int, int]:
+        """The parameters and multiply-adds of a live cell's network."""
+        stem = 9 * task.channels * STEM_WIDTH
+        head = ((STEM_WIDTH << (STACKS - 1)) + 1) * task.classes
+        params, flops = stem + 2 * STEM_WIDTH + head, stem * task.resolution**2 + head
+        for stack, inputs, outputs in cell_widths(STEM_WIDTH):
+            widths = self.vertex_widths(outputs)
+            projections = [(inputs, widths.get(end, outputs)) for end in self.targets(0)]
+            convolutions = [
+                (KERNELS[self.operations[vertex]] ** 2 * width, width)
+                for vertex, width in widths.items()
+                if self.operations[vertex] in KERNELS
+            ]
+            for fan_in, width in projections + convolutions:
+                params += (fan_in + 2) * width
+                flops += fan_in * width * (task.resolution >> stack) ** 2
+        return params, flops
+
+
+def cell_widths(stem_width: int) -> list[tuple[int, int, int]]:
+    """The stack, input channels and output channels of each cell of the network."""
+    stacks = [stack for stack in range(STACKS) for _ in range(CELLS_PER_STACK)]
+    outputs = [stem_width << stack for stack in stacks]
+    return list(zip(stacks, [stem_width, *outputs], outputs, strict=False))
+
+
+def read_graph(arch: Any) -> CellGraph:
     """Read ``ops:edges``, the benchmark's own ``(matrix, ops)``, or its ``ModelSpec``."""
     if hasattr(arch, "original_matrix"):
         arch = arch.original_matrix, arch.original_ops
@@ -70,8 +138,8 @@ def parse(arch: Any) -> Cell:
                 f"{len(operations) - 1}, the lower first."
             )
         edges.add((int(edge[0]), int(edge[1])))
-    cell = Cell(operations, tuple(sorted(edges)))
-    if (count := len(without_dead_vertices(cell).edges)) > MAX_EDGES:
+    cell = CellGraph(operations, tuple(sorted(edges)))
+    if (count := len(cell.live().edges)) > MAX_EDGES:
         raise InputError(f"A cell has at most {MAX_EDGES} live edges, but {arch!r} has {count}.")
     return cell
 
@@ -84,79 +152,10 @@ def _to_text(matrix: Any, ops: Any) -> str:
             f"Unknown operation {unknown[0]!r} in (matrix, ops). Choose from: {', '.join(LETTERS)}."
         )
     entries = np.array(matrix.tolist() if hasattr(matrix, "tolist") else matrix, dtype=object)
-    if entries.shape != (len(letters),) * 2 or not all(each in (0, 1) for each in entries.flat):
+    if entries.shape != (len(letters),) * 2 or not all(bit in (0, 1) for bit in entries.flat):
         raise InputError(
             f"With {len(letters)} operations, the matrix must have {len(letters)} rows of "
             f"{len(letters)} zeros and ones, unlike {matrix!r}."
         )
     edges = tuple((source, target) for source, target in np.argwhere(entries).tolist())
-    return str(Cell("".join(letters), edges))
-
-
-def renumberings(cell: Cell) -> Iterator[Cell]:
-    """The same graph, with its inner vertices in each order in which every edge runs forward."""
-    for inner in itertools.permutations(range(1, cell.output)):
-        places = 0, *inner, cell.output
-        if all(places[source] < places[target] for source, target in cell.edges):
-            operations = (letter for _, letter in sorted(zip(places, cell.operations, strict=True)))
-            edges = sorted((places[source], places[target]) for source, target in cell.edges)
-            yield Cell("".join(operations), tuple(edges))
-
-
-def without_dead_vertices(cell: Cell) -> Cell:
-    """Drop what lies on no path from the input to the output. A cut-off cell keeps no edge."""
-    fed, feeding = {0}, {cell.output}
-    for source, target in cell.edges:
-        if source in fed:
-            fed.add(target)
-    for source, target in reversed(cell.edges):
-        if target in feeding:
-            feeding.add(source)
-    kept = sorted(fed & feeding | {0, cell.output})
-    return Cell(
-        "".join(cell.operations[vertex] for vertex in kept),
-        tuple(
-            (kept.index(source), kept.index(target))
-            for source, target in cell.edges
-            if source in fed and target in feeding
-        ),
-    )
-
-
-def vertex_widths(cell: Cell, width: int) -> dict[int, int]:
-    """The channels of each inner vertex of a live cell whose output has ``width``."""
-    last = [vertex for vertex in cell.sources(cell.output) if vertex]
-    widths = {
-        vertex: width // len(last) + (place < width % len(last))
-        for place, vertex in enumerate(last)
-    }
-    for vertex in reversed(range(1, cell.output)):
-        if vertex not in widths:
-            widths[vertex] = max(widths[end] for start, end in cell.edges if start == vertex)
-    return widths
-
-
-def cell_widths(stem_width: int) -> list[tuple[int, int, int]]:
-    """The stack, input channels and output channels of each cell of the network."""
-    stacks = [stack for stack in range(STACKS) for _ in range(CELLS_PER_STACK)]
-    outputs = [stem_width << stack for stack in stacks]
-    return list(zip(stacks, [stem_width, *outputs], outputs, strict=False))
-
-
-def size(cell: Cell, task: Task) -> tuple[int, int]:
-    """The parameters and multiply-adds of a live cell's network."""
-    stem = 9 * task.channels * STEM_WIDTH
-    head = ((STEM_WIDTH << (STACKS - 1)) + 1) * task.classes
-    params, flops = stem + 2 * STEM_WIDTH + head, stem * task.resolution**2 + head
-    for stack, inputs, outputs in cell_widths(STEM_WIDTH):
-        widths = vertex_widths(cell, outputs)
-        projections = [(inputs, widths.get(end, outputs)) for start, end in cell.edges if not start]
-        convolutions = [
-            (KERNELS[cell.operations[vertex]] ** 2 * width, width)
-            for vertex, width in widths.items()
-            if cell.operations[vertex] in KERNELS
-        ]
-        for fan_in, width in projections + convolutions:
-            params += (fan_in + 2) * width
-            flops += fan_in * width * (task.resolution >> stack) ** 2
-    return params, flops
+    return str(CellGraph("".join(letters), edges))

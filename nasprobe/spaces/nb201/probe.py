@@ -1,10 +1,16 @@
-"""The fast path: a group of NAS-Bench-201 cells, run together on one bank of weights."""
+"""The fast path: a group of NAS-Bench-201 cells, run together on one bank of weights.
 
+No module is built. Maps are shaped ``(cells, images, height, width, inits * channels)``. Cells
+share their weights, so to a convolution they are just more images, and inits are its groups.
+"""
+
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nasprobe.inputs.tasks import resized
 from nasprobe.measures.activations import Activations
@@ -20,7 +26,6 @@ from nasprobe.networks.probe import (
 )
 from nasprobe.networks.weights import Draws
 from nasprobe.protocol import Protocol
-from nasprobe.spaces.nb201 import layers
 from nasprobe.spaces.nb201.cell import (
     CELLS_PER_STAGE,
     EDGES,
@@ -36,6 +41,9 @@ from nasprobe.spaces.nb201.cell import (
 
 # By counting, a cell holds a dozen maps at once. As much again is left for cuDNN's workspace.
 MAPS_HELD = 24
+EPSILON = 1e-5
+LARGE_MAPS = 2**19
+GROUP_NORM_POSITIONS = 1024  # from here on, torch's group norm is three times as fast as BatchNorm
 
 Rows = Tensor | None
 """Which cells of the group; ``None`` is all of them."""
@@ -47,7 +55,7 @@ class Edge(NamedTuple):
     rows: Rows
 
 
-class Node(NamedTuple):
+class Outgoing(NamedTuple):
     """The edges that leave a node, and how many of them are convolutions in each cell."""
 
     edges: list[Edge]
@@ -60,27 +68,27 @@ class CellProbe(Probe):
     def __init__(self, cells: Sequence[Cell], protocol: Protocol) -> None:
         self.cells = cells
         self.protocol = protocol
-        self.norm = layers.running_norm if protocol.running_statistics else layers.batch_norm
-        self.nodes = [self._plan(source) for source in range(OUTPUT)]
+        self.norm = running_norm if protocol.running_statistics else batch_norm
+        self.nodes = [self._outgoing(source) for source in range(OUTPUT)]
 
     def live_sizes(self) -> list[tuple[int, int]]:
         return [size(cell, self.protocol.task) for cell in self.cells]
 
     def blocks(self, draws: range, limit: int | None = None) -> BlockMeasures:
-        drawn, count = self._drawn(draws), min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
-        stem = self.protocol.memo(("stem", draws), lambda: self._twinned_stem(drawn))
+        bank, count = self._bank(draws), min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
+        stem = self.protocol.memo(("stem", draws), lambda: self._perturbed_stem(bank))
         parts = self._parts(stem, on_cpu=len(self.cells))
-        return BlockMeasures(*torch.cat([part._measured(stem, drawn, count) for part in parts], 1))
+        return BlockMeasures(*torch.cat([part._measured(stem, bank, count) for part in parts], 1))
 
     def features(self, draws: range, full_size: bool) -> Tensor:
         task = self.protocol.task
         side = task.resolution if full_size else CELL_FEATURE_PIXELS
-        drawn = self._drawn(draws)
+        bank = self._bank(draws)
         batches = self.protocol.batches(resized(task, (task.channels, side, side)))
-        stems = [self._stem(batch.expand(len(draws), *batch.shape), drawn) for batch in batches]
+        stems = [self._stem(batch.expand(len(draws), *batch.shape), bank) for batch in batches]
         parts = self._parts(stems[0], on_cpu=1)
         return torch.cat(
-            [torch.cat([part._pooled(stem, drawn) for stem in stems], 2) for part in parts]
+            [torch.cat([part._pooled(stem, bank) for stem in stems], 2) for part in parts]
         )
 
     def _parts(self, stem: Tensor, on_cpu: int) -> list["CellProbe"]:
@@ -91,19 +99,19 @@ class CellProbe(Probe):
         starts = range(0, len(self.cells), most)
         return [CellProbe(self.cells[start : start + most], self.protocol) for start in starts]
 
-    def _measured(self, maps: Tensor, draws: Draws, count: int) -> Tensor:
+    def _measured(self, maps: Tensor, bank: Draws, count: int) -> Tensor:
         """Each map is measured as soon as it is made, while it is still in the cache."""
-        totals = maps.new_zeros((4, len(self.cells), len(draws)), dtype=torch.float64)
-        before = _activations(maps, draws)
+        totals = maps.new_zeros((4, len(self.cells), len(bank)), dtype=torch.float64)
+        before = _activations(maps, bank)
         for block in range(count):
             filled = torch.zeros_like(totals[0])
-            maps = self._cell(maps, draws, block, filled)
-            after = _activations(maps, draws)
+            maps = self._cell(maps, bank, block, filled)
+            after = _activations(maps, bank)
             totals += torch.stack(measure_block(before, after, filled))
             before = after
         return totals / count
 
-    def _plan(self, source: int) -> Node:
+    def _outgoing(self, source: int) -> Outgoing:
         edges = [
             Edge(target, name, self._rows([cell[place] == name for cell in self.cells]))
             for place, (start, target) in enumerate(EDGES)
@@ -113,42 +121,43 @@ class CellProbe(Probe):
         leaving = [place for place, (start, _) in enumerate(EDGES) if start == source]
         counts = [sum(cell[place] in KERNELS for place in leaving) for cell in self.cells]
         convolutions = torch.tensor(counts, device=self.protocol.device) if any(counts) else None
-        return Node(edges, convolutions)
+        return Outgoing(edges, convolutions)
 
     def _rows(self, chosen: list[bool]) -> Rows:
         rows = [row for row, is_chosen in enumerate(chosen) if is_chosen]
         return None if all(chosen) else torch.tensor(rows, device=self.protocol.device)
 
-    def _stem(self, images: Tensor, draws: Draws) -> Tensor:
-        """From ``(draws, images, channels, height, width)``."""
+    def _stem(self, images: Tensor, bank: Draws) -> Tensor:
+        """From ``(inits, images, channels, height, width)``."""
         maps = images.permute(1, 3, 4, 0, 2).flatten(-2).contiguous()[None]
-        return self.norm(layers.convolve(maps, draws, "stem", WIDTHS[0], 3))
+        return self.norm(convolve(maps, bank, "stem", WIDTHS[0], 3))
 
-    def _twinned_stem(self, draws: Draws) -> Tensor:
+    def _perturbed_stem(self, bank: Draws) -> Tensor:
         task = self.protocol.task
         inputs = self.protocol.inputs(resized(task, (task.channels, CELL_PIXELS, CELL_PIXELS)))
-        batches = [with_twin(inputs, CELL_IMAGES, draws.seed, number) for number in draws.numbers]
-        return self._stem(torch.stack(batches).to(draws.device), draws)
+        batches = [with_twin(inputs, CELL_IMAGES, bank.seed, number) for number in bank.numbers]
+        return self._stem(torch.stack(batches).to(bank.device), bank)
 
-    def _drawn(self, numbers: range) -> Draws:
+    def _bank(self, numbers: range) -> Draws:
         return Draws(self.protocol.seed, numbers, self.protocol.gain, self.protocol.device)
 
-    def _pooled(self, maps: Tensor, draws: Draws) -> Tensor:
+    def _pooled(self, maps: Tensor, bank: Draws) -> Tensor:
         for block in range(len(WIDTHS) * CELLS_PER_STAGE):
             stage, place = divmod(block, CELLS_PER_STAGE)
             if stage and not place:
-                maps = self._reduce(maps, draws, stage)
-            maps = self._cell(maps, draws, block)
-        pooled = layers.by_draw(self.norm(maps).relu_(), draws).mean((3, 4))
+                maps = self._reduce(maps, bank, stage)
+            maps = self._cell(maps, bank, block)
+        pooled = _by_init(self.norm(maps).relu_(), bank).mean((3, 4))
         return pooled.expand(len(self.cells), -1, -1, -1)
 
-    def _reduce(self, maps: Tensor, draws: Draws, stage: int) -> Tensor:
+    def _reduce(self, maps: Tensor, bank: Draws, stage: int) -> Tensor:
         width = WIDTHS[stage]
-        inner = self.norm(layers.convolve(maps.relu(), draws, f"first {stage}", width, 3, 2))
-        inner = self.norm(layers.convolve(inner.relu_(), draws, f"second {stage}", width, 3))
-        return inner.add_(layers.convolve(layers.halve(maps), draws, f"shortcut {stage}", width, 1))
+        inner = self.norm(convolve(maps.relu(), bank, f"first {stage}", width, 3, 2))
+        inner = self.norm(convolve(inner.relu_(), bank, f"second {stage}", width, 3))
+        halved = _as_maps(functional.avg_pool2d(_as_images(maps), 2), maps)
+        return inner.add_(convolve(halved, bank, f"shortcut {stage}", width, 1))
 
-    def _cell(self, maps: Tensor, draws: Draws, block: int, filled: Tensor | None = None) -> Tensor:
+    def _cell(self, maps: Tensor, bank: Draws, block: int, filled: Tensor | None = None) -> Tensor:
         """Run one cell, adding the `fullness` of each convolution's input to ``filled``."""
         width = WIDTHS[block // CELLS_PER_STAGE]
         sums = [NodeSum(len(self.cells)) for _ in range(OUTPUT + 1)]
@@ -161,14 +170,14 @@ class CellProbe(Probe):
                 is_last_use = source and all(edge.operation in KERNELS for edge in node.edges)
                 rectified = plain.relu_() if is_last_use and sums[source].is_own else plain.relu()
                 if filled is not None:
-                    filled += node.convolutions[:, None] * fullness(_activations(rectified, draws))
+                    filled += node.convolutions[:, None] * fullness(_activations(rectified, bank))
             for target, name, rows in node.edges:
                 output = _select(rectified if name in KERNELS else plain, rows)
                 if name in KERNELS:
                     place = f"cell {block} edge {source}-{target}"
-                    output = self.norm(layers.convolve(output, draws, place, width, KERNELS[name]))
+                    output = self.norm(convolve(output, bank, place, width, KERNELS[name]))
                 elif name == POOL:
-                    output = layers.average_3x3(output)
+                    output = average_3x3(output)
                 sums[target].add(output, rows, is_spare=name != SKIP)
         return sums[OUTPUT].take()
 
@@ -206,17 +215,97 @@ class NodeSum:
 
 
 def cells_that_fit(stem: Tensor) -> int | None:
-    """In the free memory of the card that ``stem`` is on, if it is on one."""
+    """In the free memory of the GPU that ``stem`` is on, if it is on one."""
     if not stem.is_cuda:
         return None
-    card = stem.device
-    cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-    return max(1, (torch.cuda.mem_get_info(card)[0] + cached) // (MAPS_HELD * stem.nbytes))
+    gpu = stem.device
+    cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    return max(1, (torch.cuda.mem_get_info(gpu)[0] + cached) // (MAPS_HELD * stem.nbytes))
 
 
-def _activations(maps: Tensor, draws: Draws) -> Activations:
-    return Activations.of(layers.by_draw(maps, draws))
+def _activations(maps: Tensor, bank: Draws) -> Activations:
+    return Activations.of(_by_init(maps, bank))
 
 
 def _select(maps: Tensor, rows: Rows) -> Tensor:
     return maps if rows is None or len(maps) == 1 else maps.index_select(0, rows)
+
+
+def convolve(
+    maps: Tensor, bank: Draws, place: str, width: int, kernel: int, stride: int = 1
+) -> Tensor:
+    weight = bank.weight(place, (width, maps.shape[-1] // len(bank), kernel, kernel))
+    result = torch.conv2d(_as_images(maps), weight, None, stride, kernel // 2, 1, len(bank))
+    return _as_maps(result, maps)
+
+
+def batch_norm(maps: Tensor) -> Tensor:
+    """Normalise by the statistics of each cell's own batch. It may overwrite ``maps``."""
+    if maps.is_cuda:
+        return batch_norm_at_once(maps)
+    positions, channels = maps.shape[1:4].numel(), maps.shape[4]
+    if positions * channels >= LARGE_MAPS:
+        for images in maps:
+            _normalise_by_rows(images)
+        return maps
+    if positions < GROUP_NORM_POSITIONS:
+        by_cell = [
+            torch.batch_norm(rows, None, None, None, None, True, 0.0, EPSILON, False)
+            for rows in maps.flatten(1, 3)
+        ]
+        return torch.stack(by_cell).view(maps.shape)
+    # A cell's images, one above another, are one sample whose every channel is a group.
+    tall = maps.flatten(1, 2).permute(0, 3, 1, 2)
+    return torch.group_norm(tall, channels, eps=EPSILON).permute(0, 2, 3, 1).view(maps.shape)
+
+
+def batch_norm_at_once(maps: Tensor) -> Tensor:
+    """`batch_norm` in a few large kernels, which suits a GPU; a CPU is faster cell by cell."""
+    variance, mean = torch.var_mean(maps, (1, 2, 3), correction=0, keepdim=True)
+    scale = (variance + EPSILON).rsqrt()
+    return torch.addcmul(-mean * scale, maps, scale, out=maps)
+
+
+def _normalise_by_rows(images: Tensor) -> None:
+    """A few channels are too short for vector units; rows of pixels run four times as fast."""
+    width, channels = images.shape[-2:]
+    rows = images.view(-1, width * channels)
+    by_column = torch.batch_norm_update_stats(rows, None, None, 0.0)
+    means, variances = (values.view(width, channels) for values in by_column)
+    scale = (variances.mean(0) + means.var(0, correction=0) + EPSILON).rsqrt()
+    torch.addcmul((-means.mean(0) * scale).repeat(width), rows, scale.repeat(width), out=rows)
+
+
+def running_norm(maps: Tensor) -> Tensor:
+    """An untrained BatchNorm in eval mode, whose running mean is 0 and variance 1."""
+    return maps * (1 + EPSILON) ** -0.5
+
+
+def average_3x3(maps: Tensor) -> Tensor:
+    """Average pooling that leaves padding out of its count."""
+    if maps.is_cuda:
+        return _as_maps(functional.avg_pool2d(_as_images(maps), 3, 1, 1, False, False), maps)
+    # As a depthwise convolution it is three times as fast on a CPU.
+    ones, shares = _pooling_weights(*maps.shape[2:])
+    sums = torch.conv2d(_as_images(maps), ones, None, 1, 1, 1, len(ones))
+    return _as_maps(sums, maps).mul_(shares)
+
+
+def _by_init(maps: Tensor, bank: Draws) -> Tensor:
+    """View as ``(cells, inits, images, height, width, channels)``."""
+    return maps.unflatten(-1, (len(bank), -1)).movedim(-2, 1)
+
+
+@functools.lru_cache(maxsize=32)
+def _pooling_weights(height: int, width: int, channels: int) -> tuple[Tensor, Tensor]:
+    ones = torch.ones(channels, 1, 3, 3, dtype=torch.float32)
+    counts = torch.conv2d(ones.new_ones(1, channels, height, width), ones, None, 1, 1, 1, channels)
+    return ones, counts[0].permute(1, 2, 0).reciprocal().contiguous()
+
+
+def _as_images(maps: Tensor) -> Tensor:
+    return maps.flatten(0, 1).permute(0, 3, 1, 2)
+
+
+def _as_maps(images: Tensor, like: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1).unflatten(0, like.shape[:2])

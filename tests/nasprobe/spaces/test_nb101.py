@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from nasprobe import InputError, Scorer, build
+from nasprobe import InputError, Scorer, Task, build
 from nasprobe.inputs.tasks import TASKS
 from nasprobe.networks.size import count_size
 from nasprobe.spaces import get_space
@@ -67,14 +67,16 @@ def test_an_uneven_split_of_channels_keeps_each_cells_own_size():
     assert results[0].score == results[0].params != results[1].params == results[1].score
 
 
-def test_the_narrow_probe_equals_the_general_path_on_the_same_narrow_network():
-    scorer, arch = Scorer("nb101", method="screen", jobs=1), "i13mo:01,02,04,13,23,34"
-    fast = scorer.measure(arch).details
+def test_the_fast_probe_equals_the_general_path_on_equal_weights():
+    """One seed gives equal weights to the probe's narrow network and to it as a plain module."""
+    options = {"task": Task("small", 10, 16), "image_size": 16, "inits": 2, "samples": 16}
+    scorer, arch = Scorer("nb101", **options), "i13mo:01,02,04,13,23,34"
     narrow = SPACE.fast_probe([SPACE.simplify(arch)], scorer.protocol).build()
-    general = Scorer(method="screen", blocks=[f"blocks.{n}" for n in range(3)], image_size=16)
-    terms = general.measure(narrow).details
-    for name in ("isotropy", "capacity", "linearity", "instability"):
-        assert fast[name] == pytest.approx(terms[name], abs=1e-4)
+    fast = scorer.measure(arch).to_dict()
+    general = Scorer(blocks=[f"blocks.{n}" for n in range(3)], **options).measure(narrow).to_dict()
+    of_blocks = "isotropy", "capacity", "linearity", "instability"
+    for name in (*of_blocks, "dimension", "fisher_s", "f_mean", "f_std"):
+        assert fast[name] == pytest.approx(general[name], abs=1e-4), name
 
 
 def test_a_result_has_the_real_size_and_no_index():

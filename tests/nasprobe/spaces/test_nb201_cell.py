@@ -10,7 +10,7 @@ from nasprobe.inputs.tasks import TASKS
 from nasprobe.networks.size import count_size
 from nasprobe.spaces import get_space
 from nasprobe.spaces.nb201 import cell
-from nasprobe.spaces.nb201.equals import without_dead_edges
+from nasprobe.spaces.nb201.cell import without_dead_edges
 
 SPACE = get_space("nb201")
 BEST = cell.to_text(cell.parse(6111))

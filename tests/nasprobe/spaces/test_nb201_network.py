@@ -10,9 +10,9 @@ from nasprobe.networks.module_probe import ModuleProbe
 from nasprobe.networks.network import Network
 from nasprobe.networks.weights import Draws
 from nasprobe.spaces import get_space
-from nasprobe.spaces.nb201 import cell, layers
-from nasprobe.spaces.nb201.equals import without_dead_edges
-from nasprobe.spaces.nb201.probe import MAPS_HELD, CellProbe, cells_that_fit
+from nasprobe.spaces.nb201 import cell
+from nasprobe.spaces.nb201.cell import without_dead_edges
+from nasprobe.spaces.nb201.probe import MAPS_HELD, CellProbe, batch_norm_at_once, cells_that_fit
 
 SPACE = get_space("nb201")
 SPREAD = [SPACE.parse(index) for index in (0, 1, 2, 3, 11, 284, 857, 6111, 9930, 15624)]
@@ -59,8 +59,8 @@ def test_features_equal_xautodl(batch_norm, task, xautodl_network):
             module.train(batch_norm == "batch").classifier = nn.Identity()
             live = without_dead_edges(cell.parse(arch))
             fast = CellProbe([live], protocol).features(range(2, 3), True)
-            for found in (module(images), fast[0, 0]):
-                assert (found - expected).norm() < 2e-3 * expected.norm(), arch
+            for features in (module(images), fast[0, 0]):
+                assert (features - expected).norm() < 2e-3 * expected.norm(), arch
 
 
 @pytest.mark.parametrize("arch", [SPREAD[0], SPREAD[1], SPREAD[7], "pool skip 3x3 1x1 skip pool"])
@@ -87,11 +87,11 @@ def test_a_limit_just_above_the_first_3x3_convolution_picks_one(data_dir):
 
 
 @pytest.mark.parametrize(("free", "cells"), [(100, 105), (0, 5), (-5, 1)])
-def test_a_group_on_a_card_is_as_large_as_its_free_memory_allows(free, cells, monkeypatch):
+def test_a_group_on_a_gpu_is_as_large_as_its_free_memory_allows(free, cells, monkeypatch):
     stem = SimpleNamespace(is_cuda=True, device="cuda:1", nbytes=1000)
     for name, count in (("memory_reserved", 7), ("memory_allocated", 2)):
-        monkeypatch.setattr(torch.cuda, name, lambda card, count=count: count * MAPS_HELD * 1000)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card: (free * MAPS_HELD * 1000, 10**12))
+        monkeypatch.setattr(torch.cuda, name, lambda gpu, count=count: count * MAPS_HELD * 1000)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free * MAPS_HELD * 1000, 10**12))
     assert cells_that_fit(stem) == cells
 
 
@@ -119,7 +119,7 @@ def test_cells_and_draws_run_together_equal_those_run_alone(monkeypatch):
     features = torch.cat([probe.features(draws, False)[0] for probe, draws in alone])
     blocks = torch.cat([torch.stack(probe.blocks(draws), -1)[0] for probe, draws in alone])
 
-    monkeypatch.setattr(layers, "batch_norm", layers.batch_norm_at_once)
+    monkeypatch.setattr("nasprobe.spaces.nb201.probe.batch_norm", batch_norm_at_once)
     monkeypatch.setattr("nasprobe.spaces.nb201.probe.cells_that_fit", lambda stem: 4)
     together = CellProbe(LIVE, dataclasses.replace(protocol))
     close = {"atol": 5e-3, "rtol": 0}
