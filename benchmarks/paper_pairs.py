@@ -13,8 +13,7 @@ from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from entanglement.measures import class_samples
 from entanglement.measures.separation.pair import PER_CLASS, BalancedPair
 from entanglement.measures.separation.sampling import balanced_rows
-from entanglement.plots.fraction_curve import draw_fraction_curves
-from entanglement.plots.spectrum import draw_spectra
+from entanglement.measuring.figure import draw_fraction_curves, draw_spectra
 from entanglement.pruning.scoring import gradient_scores
 from entanglement.pruning.selection import lowest_per_class, refilled
 

@@ -96,7 +96,7 @@ def audit(
 
     warnings = [*found.dataset.warnings, *(test.warnings if test else ()), *found.doubts.warnings]
     if plot:
-        from entanglement.plots.contact_sheet import save_contact_sheet
+        from entanglement.plots import save_contact_sheet
 
         warnings += save_contact_sheet(plot, samples, dataset, test)
     if out:

@@ -47,12 +47,12 @@ def inspect(dataset: Dataset, seed: int, jobs: int) -> Inspection:
     return Inspection(judged, split, points, groups, verdicts)
 
 
-def fits(dataset: Dataset) -> bool:
+def can_audit(dataset: Dataset) -> bool:
     return len(dataset.y) <= min(MAX_ROWS, MAX_VOTES / len(np.unique(dataset.y)))
 
 
 def check_size(dataset: Dataset) -> None:
-    if not fits(dataset):
+    if not can_audit(dataset):
         raise InputError(
             f"{dataset.name} has {len(dataset.y):,} samples of {len(np.unique(dataset.y)):,} "
             f"classes. The limits are {MAX_ROWS:,} samples, and {MAX_VOTES:,} for samples times "

@@ -202,7 +202,7 @@ def measure(
         split=record,
     )
     if plot:
-        from entanglement.plots.overview import save_overview
+        from entanglement.measuring.figure import save_overview
 
         result = replace(result, warnings=(*warnings, *save_overview(plot, result, dataset)))
     if out:

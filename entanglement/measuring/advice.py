@@ -8,7 +8,7 @@ import numpy as np
 from entanglement.data import Dataset, name_list
 from entanglement.measures.separation.held_out import error_rate
 from entanglement.measures.separation.pair import BalancedPair
-from entanglement.measuring.records import Pair
+from entanglement.measuring.records import Pair, are_at_chance
 
 SURE_SHARE = 0.25
 # Overlap leaves the surest samples nearly all right; wrong labels strike them like any other.
@@ -19,7 +19,6 @@ MAX_SUSPECT_ERROR = 0.33  # nearer chance than this, heavy overlap looks the sam
 # More data is said to help if four times the samples cut the error by this much, and this share.
 MIN_GAIN = 0.015
 MIN_GAIN_SHARE = 0.1
-MOSTLY_CHANCE = 0.75
 FEW_SAMPLES = 100
 
 
@@ -86,7 +85,7 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
 
 
 def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str, ...]:
-    if sum(pair.reading == "chance" for pair in pairs) >= MOSTLY_CHANCE * len(pairs):
+    if are_at_chance(pairs):
         verdict = "The labels are at chance: neither classifier does clearly better than guessing."
         check = "Check that the labels are the right ones, and in the same order as the samples."
     else:

@@ -13,6 +13,7 @@ from entanglement.measures.copies import copy_groups
 from entanglement.measures.dimension import MAX_ROWS, MIN_ROWS
 from entanglement.measures.separation.sampling import first_of_group
 from entanglement.measuring.plan import MAX_PAIR_VALUES
+from entanglement.measuring.records import Detail
 
 Estimates = dict[str, float | None]
 
@@ -54,7 +55,7 @@ def measure_dimensions(
         for problem in failures:
             failed_classes[problem].append(name)
     for problem, names in failed_classes.items():
-        warnings.append(f"No intrinsic dimension for {name_list(names)}: {problem}.")
+        warnings.append(Detail(f"No intrinsic dimension for {name_list(names)}: {problem}."))
     if rounded := len(distinct_rows(dataset.X)) - len(np.unique(groups)):
         warnings.append(
             f"{rounded:,} sample(s) are copies of others but for rounding. They count as repeats, "

@@ -16,6 +16,7 @@ from entanglement.measures import class_samples
 from entanglement.measures.copies import copy_groups
 from entanglement.measures.separation.pair import PER_CLASS
 from entanglement.measures.separation.sampling import FOLDS, balanced_rows
+from entanglement.measuring.records import Detail
 
 Codes = tuple[int, int]
 
@@ -122,10 +123,11 @@ def plan_pairs(
             warnings.append(f"The classes {names} lie in one group each, so none can be learnt.")
     sizes = [2 * min(len(samples[code]) for code in pair) for pair in usable]
     if max(sizes) > UNEVEN_RATIO * min(sizes):
-        warnings.append(
+        uneven = Detail(
             f"Pairs rest on {min(sizes):,} to {max(sizes):,} samples, and fewer samples raise the "
             f"error. To compare them at one size, pass --per-class {min(sizes) // 2}."
         )
+        warnings.append(uneven)
     return Plan(usable, samples, groups, per_class, warnings, splitter)
 
 

@@ -1,9 +1,16 @@
 """What ``measure`` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from entanglement.data import SplitRecord
+from entanglement.data import Dataset, SplitRecord
+
+MOSTLY_CHANCE = 0.75
+
+
+class Detail(str):
+    """A warning about an option or a figure that only ``measure`` itself has."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,11 @@ class Pair:
     curvature_step: float | None = field(default=None, repr=False)
     network_accuracy: float | None = field(default=None, repr=False)
 
+    def draw_boundary_samples(self, axes: Any, dataset: Dataset) -> None:
+        from entanglement.plots import draw_boundary_samples
+
+        draw_boundary_samples(axes, dataset, self.classes, self.boundary_rows)
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -85,3 +97,22 @@ class Measurement:
     columns: dict[str, str] = field(default_factory=dict, repr=False)
     leaks: tuple[str, ...] = ()
     split: SplitRecord | None = None
+
+    @property
+    def is_at_chance(self) -> bool:
+        return are_at_chance(self.pairs)
+
+    @property
+    def data_warnings(self) -> tuple[str, ...]:
+        """Those that also concern a user who did not call ``measure``."""
+        return tuple(text for text in self.warnings if not isinstance(text, Detail))
+
+    def draw_heat_map(self, axes: Any) -> None:
+        from entanglement.plots import draw_heat_map
+
+        draw_heat_map(axes, self.classes, {pair.classes: pair.entanglement for pair in self.pairs})
+
+
+def are_at_chance(pairs: Sequence[Pair]) -> bool:
+    """Whether so many pairs are at chance that the labels as a whole are."""
+    return sum(pair.reading == "chance" for pair in pairs) >= MOSTLY_CHANCE * max(1, len(pairs))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from entanglement.auditing.inspection import Inspection, check_size, fits, inspect
+from entanglement.auditing.inspection import Inspection, can_audit, check_size, inspect
 from entanglement.auditing.sample_table import input_rows, verdicts
 from entanglement.common import (
     VERSION,
@@ -129,7 +129,7 @@ def prune(
             choice = clear_boundary(
                 dataset, pairs, keep=keep, noise=spread, per_class=per_class, jobs=jobs, **running
             )
-            found = inspect(dataset, seed, jobs) if fits(dataset) else None
+            found = inspect(dataset, seed, jobs) if can_audit(dataset) else None
 
     settings = {
         "version": VERSION,

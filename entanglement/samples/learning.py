@@ -73,6 +73,11 @@ class LearningCurve:
     without_leaks: float | None = None
     cut_short: str | None = None
 
+    def draw(self, axes: Any) -> None:
+        from entanglement.plots import draw_curve
+
+        draw_curve(axes, {point.size: point.accuracies for point in self.points})
+
 
 def learning_curve(
     dataset: Dataset,

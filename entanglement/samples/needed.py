@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from entanglement.common import (
     RESULT_SUFFIXES,
     VERSION,
     checked_output,
+    printable,
     write_result,
 )
 from entanglement.data import SplitRecord, described, load_dataset, name_list
@@ -29,6 +30,7 @@ from entanglement.samples.learning import CurvePoint, LearningCurve, learning_cu
 # A trend is not trusted further than this multiple of the largest size that was trained on.
 REACH = 100
 TIMES = (2, 5, 10)
+TARGET_COLOUR, ANSWER_COLOUR = "#555555", "#c8501e"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,26 @@ class SampleComplexity:
     leaks: tuple[str, ...] = ()
     without_leaks: float | None = None
     cut_short: str | None = None
+
+    def draw(self, axes: Any) -> None:
+        """Draw the curve, its extrapolation if it has one, the target and the answer."""
+        from entanglement.plots import CURVE_COLOUR, draw_curve, place_size_ticks
+
+        draw_curve(axes, {point.size: point.accuracies for point in self.curve})
+        target, needed, (low, high) = self.target, self.samples_needed, self.interval
+        axes.set_ylabel(f"Test {printable(self.settings['metric'])}", parse_math=False)
+        near = [point for point in self.forecast if high is None or point.size < 4 * high]
+        sizes, middles, intervals = zip(*map(astuple, near or self.expected), strict=True)
+        axes.plot(sizes, middles, "--", color=CURVE_COLOUR, label="extrapolated")
+        axes.fill_between(sizes, *np.transpose(intervals), color=CURVE_COLOUR, alpha=0.15, lw=0)
+        verdict = "" if needed or self.cut_short else " (looks out of reach)"
+        axes.axhline(target, color=TARGET_COLOUR, ls=":", label=f"target {target:g}{verdict}")
+        if needed and low:
+            label = f"{needed:,} samples, with {self.settings['confidence']:.0%} interval"
+            axes.plot([low, high or axes.get_xlim()[1]], [target] * 2, color=ANSWER_COLOUR, lw=2)
+            axes.plot(needed, target, "D", color=ANSWER_COLOUR, label=label)
+        axes.legend(loc="lower right", frameon=False)
+        place_size_ticks(axes)
 
 
 def sample_complexity(
@@ -141,10 +163,9 @@ def sample_complexity(
     result = read_curve(curve, target, data=dataset.name, **reading)
     write_result(out, result, map(_curve_row, result.curve))
     if plot:
-        from entanglement.common import save_figure
-        from entanglement.plots.learning_curve import learning_curve_figure
+        from entanglement.plots import save_curve
 
-        save_figure(plot, lambda lost: learning_curve_figure(result, not lost), [dataset.name])
+        save_curve(plot, result.draw, dataset.name)
     return result
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from entanglement import Pair
 from entanglement.common import progress
 from entanglement.data import Dataset, choose_rows
 from entanglement.measures import class_samples, estimate_dimensions, linear_error
-from entanglement.measuring.records import Pair
 from nasprobe.networks.isolation import isolated
 from nasprobe.picking.planning import scorer_for
 from nasprobe.protocol import Protocol

@@ -10,16 +10,19 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
-from entanglement.auditing import audit
-from entanglement.auditing.inspection import fits
-from entanglement.auditing.records import Audit
-from entanglement.common import InputError
+from entanglement import (
+    Audit,
+    InputError,
+    LearningCurve,
+    Measurement,
+    Pair,
+    audit,
+    can_audit,
+    learning_curve,
+    measure,
+)
 from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
 from entanglement.measures import estimate_dimensions
-from entanglement.measuring import measure
-from entanglement.measuring.advice import MOSTLY_CHANCE
-from entanglement.measuring.records import Measurement, Pair
-from entanglement.samples.learning import LearningCurve, learning_curve
 
 MAX_SAMPLES, MAX_CLASSES, MAX_PIXELS = 20_000, 100, 32
 MEASURED_SAMPLES, PER_CLASS = 5000, (50, 1000)
@@ -33,7 +36,7 @@ CHANCE_R2, ENOUGH_R2, NOTABLE_R2 = 0.02, 0.98, 0.01
 
 
 @dataclass(frozen=True)
-class Fit:
+class NumericFit:
     """How much of a numeric target ridge regression and a small forest explain, held out.
 
     Both are NaN for classes of which no pair could be measured.
@@ -42,51 +45,31 @@ class Fit:
     n_samples: int
     n_features: int
     intrinsic_dimension: dict[str, float | None]
-    linear_r2: float
-    nonlinear_r2: float
+    linear_r2: float = math.nan
+    nonlinear_r2: float = math.nan
     advice: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """``dataset`` is as it was measured: large images are shrunk, and a large set is sampled."""
+    """``dataset`` is as it was measured: large images are shrunk, and a large set is sampled.
+
+    ``linear_error`` goes from 0 to 0.5, which is chance.
+    """
 
     dataset: Dataset
-    hardness: Measurement | Fit
-    audit: Audit | None
-    curve: LearningCurve | None
-    warnings: tuple[str, ...]
+    hardness: Measurement | NumericFit
+    linear_error: float = 0.5
+    is_at_chance: bool = False
+    is_linear: bool = False
+    hardest_pair: Pair | None = None
+    audit: Audit | None = None
+    curve: LearningCurve | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def dimensions(self) -> dict[str, float | None]:
         return self.hardness.intrinsic_dimension
-
-    @property
-    def hardest_pair(self) -> Pair | None:
-        return None if isinstance(self.hardness, Fit) else self.hardness.pairs[0]
-
-    @property
-    def linear_error(self) -> float:
-        """From 0 to 0.5, which is chance."""
-        if isinstance(self.hardness, Fit):
-            return float(1 - np.fmax(self.hardness.linear_r2, 0)) / 2
-        return self.hardness.pairs[0].entanglement
-
-    @property
-    def is_at_chance(self) -> bool:
-        if isinstance(self.hardness, Fit):
-            return max(self.hardness.linear_r2, self.hardness.nonlinear_r2) < CHANCE_R2
-        return bool(
-            np.mean([pair.reading == "chance" for pair in self.hardness.pairs]) >= MOSTLY_CHANCE
-        )
-
-    @property
-    def is_linear(self) -> bool:
-        if isinstance(self.hardness, Fit):
-            return self.hardness.linear_r2 >= min(
-                ENOUGH_R2, self.hardness.nonlinear_r2 - NOTABLE_R2
-            )
-        return all(pair.reading == "separable" for pair in self.hardness.pairs)
 
     @property
     def is_overlapping(self) -> bool:
@@ -119,11 +102,13 @@ def gather(
     # The held-out splits may have taken all but a few groups or moments.
     keys = (key for key in data.split_keys if len(set(key.values)) > FOLDS)
     data = replace(data, split_keys=tuple(keys))
-    hardness, warnings = _hardness(data, seconds_left() < math.inf, options)
-    audited, curve = None, None
-    may_audit = in_full and not data.has_numbers and fits(data)
+    is_hurried, seed = seconds_left() < math.inf, options["seed"]
+    evidence = (
+        _of_numbers(data, seed) if data.has_numbers else _of_classes(data, is_hurried, options)
+    )
+    may_audit = in_full and not data.has_numbers and can_audit(data)
     if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:
-        audited = audit(data, **options)
+        evidence = replace(evidence, audit=audit(data, **options))
     if in_full and (work := seconds_left() * options["jobs"]) > LEAST_CURVE_SECONDS:
         least = 0 if data.has_numbers else 4 * len(data.classes)
         size = int(max(min(CURVE_SAMPLES, CURVE_SAMPLES_A_SECOND * work), least))
@@ -131,15 +116,12 @@ def gather(
             small = _shrunk(data, CURVE_PIXELS)
             curve = learning_curve(small, repeats=CURVE_REPEATS, max_size=size, **options)
         except InputError as error:
-            warnings.append(f"No learning curve: {error}")
-    return Evidence(data, hardness, audited, curve, tuple(warnings))
+            return replace(evidence, warnings=(*evidence.warnings, f"No learning curve: {error}"))
+        return replace(evidence, curve=curve)
+    return evidence
 
 
-def _hardness(
-    data: Dataset, is_hurried: bool, options: dict[str, Any]
-) -> tuple[Measurement | Fit, list[str]]:
-    if data.has_numbers:
-        return _fit(data, options["seed"]), []
+def _of_classes(data: Dataset, is_hurried: bool, options: dict[str, Any]) -> Evidence:
     most = HURRIED_CLASSES if is_hurried else MAX_CLASSES
     largest = np.argsort(-np.bincount(data.y), kind="stable")[:most]
     sizes: dict[str, Any] = {"per_class": HURRIED_PER_CLASS, "estimators": "mle"}
@@ -147,35 +129,43 @@ def _hardness(
         sizes = {"per_class": int(np.clip(MEASURED_SAMPLES // len(largest), *PER_CLASS))}
     kept = data.take(np.isin(data.y, largest))
     try:
-        pairs = measure(kept, measures=("lsvc", "dimension"), **sizes, **options)
+        measured = measure(kept, measures=("lsvc", "dimension"), **sizes, **options)
     except InputError as error:  # a class may be too rare to measure, and still be worth a model
-        return Fit(len(data.y), data.X[0].size, {"mle": None}, math.nan, math.nan), [str(error)]
-    # These are about options and figures that only that command has.
-    unused = "--per-class", "No intrinsic dimension for '"
-    return pairs, [text for text in pairs.warnings if not any(part in text for part in unused)]
-
-
-def _fit(data: Dataset, seed: int) -> Fit:
-    some, splitter, _ = choose_split(
-        data.take(choose_rows(len(data.y), FITTED_SAMPLES, seed)), seed
+        unknown = NumericFit(len(data.y), data.X[0].size, {"mle": None})
+        return Evidence(data, unknown, warnings=(str(error),))
+    return Evidence(
+        data,
+        measured,
+        linear_error=measured.pairs[0].entanglement,
+        is_at_chance=measured.is_at_chance,
+        is_linear=all(pair.reading == "separable" for pair in measured.pairs),
+        hardest_pair=measured.pairs[0],
+        warnings=measured.data_warnings,
     )
+
+
+def _of_numbers(data: Dataset, seed: int) -> Evidence:
+    rows = choose_rows(len(data.y), FITTED_SAMPLES, seed)
+    some, splitter, _ = choose_split(data.take(rows), seed)
     X, y = some.scaled().reshape(len(some.y), -1).astype(float), some.values
-    features = min(X.shape[1], TREE_FEATURES)
-    forest = ExtraTreesRegressor(
-        TREES, min_samples_leaf=3, max_features=features, random_state=seed
-    )
     folds = splitter.folds(FOLDS, seed=seed)
-    linear, nonlinear = (
-        r2_score(
-            np.concatenate([y[test] for _, test in folds]),
-            np.concatenate(
-                [model.fit(X[train], y[train]).predict(X[test]) for train, test in folds]
-            ),
-        )
-        for model in (RidgeCV(10.0 ** np.arange(-3, 6)), forest)
+
+    def held_out_r2(model: Any) -> float:
+        predicted = [model.fit(X[train], y[train]).predict(X[test]) for train, test in folds]
+        return r2_score(np.concatenate([y[test] for _, test in folds]), np.concatenate(predicted))
+
+    forest = ExtraTreesRegressor(
+        TREES, min_samples_leaf=3, max_features=min(X.shape[1], TREE_FEATURES), random_state=seed
     )
+    linear, nonlinear = held_out_r2(RidgeCV(10.0 ** np.arange(-3, 6))), held_out_r2(forest)
     dimension = estimate_dimensions(X, ["mle"], seed)["mle"]
-    return Fit(*X.shape, {"mle": dimension if dimension > 0 else None}, linear, nonlinear)
+    return Evidence(
+        data,
+        NumericFit(*X.shape, {"mle": dimension if dimension > 0 else None}, linear, nonlinear),
+        linear_error=float(1 - np.fmax(linear, 0)) / 2,
+        is_at_chance=max(linear, nonlinear) < CHANCE_R2,
+        is_linear=linear >= min(ENOUGH_R2, nonlinear - NOTABLE_R2),
+    )
 
 
 def _shrunk(data: Dataset, side: int) -> Dataset:

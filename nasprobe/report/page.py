@@ -1,23 +1,32 @@
 """A decision and its evidence as one self-contained HTML page."""
 
+import base64
+import io
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup, escape
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from PIL import Image
 
+from entanglement import LearningCurve, Measurement
 from entanglement.common import number, printable
-from entanglement.measuring.records import Measurement
-from entanglement.plots.boundary_samples import draw_boundary_samples
-from entanglement.plots.heat_map import draw_heat_map
 from nasprobe.report.evidence import Evidence
-from nasprobe.report.figures import draw_finalists, draw_front, draw_scores, embedded, thumbnail
 from nasprobe.result import Result
 from nasprobe.searching.front import pareto_front
 
+Rows = Sequence[Mapping[str, Any]]
+
 DOUBTS_SHOWN = 8
+MARKED, OTHERS = "#c8501e", "#9aa5b1"
 BASELINES = {
     "largest_class": "Always the largest class",
     "mean": "Always the mean",
@@ -28,24 +37,26 @@ PERCENTAGES = "accuracy", "balanced_accuracy"
 METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R\N{SUPERSCRIPT TWO}"}
 
 
-def render(evidence: Evidence, scored: Sequence[Result], found: Mapping[str, Any]) -> str:
-    """``found`` is the JSON of ``pick``, which has ``finalists``, or of ``report``."""
-    data, finalists, metric = evidence.dataset, found.get("finalists"), found.get("metric", "")
+def render(evidence: Evidence, scored: Sequence[Result], decision: Mapping[str, Any]) -> str:
+    """``decision`` is the JSON of ``pick``, which has ``finalists``, or of ``report``."""
+    data, finalists, metric = (
+        evidence.dataset,
+        decision.get("finalists"),
+        decision.get("metric", ""),
+    )
     hardness, hardest = evidence.hardness, evidence.hardest_pair
-    has_pictures = data.pictures is not None and len(found["input_shape"]) != 2
-    front = pareto_front(scored, lambda result: result.flops)
-    figures = {
-        "heat_map": isinstance(hardness, Measurement)
-        and len(hardness.pairs) > 1
-        and embedded(draw_heat_map, hardness.classes, hardness.pairs, size=(5, 4.2)),
-        "boundary": has_pictures
-        and hardest
-        and embedded(draw_boundary_samples, data, hardest, size=(5, 4.2)),
-        "curve": evidence.curve and embedded(draw_scores, evidence.curve.points, data.has_numbers),
-        "front": scored and embedded(draw_front, scored, front, found.get("results", finalists)),
-        "finalists": finalists
-        and embedded(draw_finalists, finalists, metric_name(metric), metric in PERCENTAGES),
-    }
+    has_pictures = data.pictures is not None and len(decision["input_shape"]) != 2
+    figures = dict.fromkeys(("heat_map", "boundary", "curve", "front", "finalists"), "")
+    if isinstance(hardness, Measurement) and len(hardness.pairs) > 1:
+        figures["heat_map"] = _embedded(hardness.draw_heat_map, height=4.2)
+    if hardest and has_pictures:
+        figures["boundary"] = _embedded(hardest.draw_boundary_samples, data, height=4.2)
+    if evidence.curve:
+        figures["curve"] = _embedded(_draw_curve, evidence.curve, data.has_numbers)
+    if scored:
+        figures["front"] = _embedded(_draw_front, scored, decision.get("results", finalists))
+    if finalists:
+        figures["finalists"] = _embedded(_draw_finalists, finalists, metric)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("nasprobe.report", "."),
         autoescape=True,
@@ -56,7 +67,7 @@ def render(evidence: Evidence, scored: Sequence[Result], found: Mapping[str, Any
     templates.filters |= {"number": number, "count": short_count, "with_code": _with_code}
     templates.filters["score"] = lambda value: score_text(value, metric)
     return templates.get_template("report.html" if finalists is None else "pick.html").render(
-        {**vars(evidence), **found},
+        {**vars(evidence), **decision},
         figures=figures,
         hardest=hardest,
         metric_name=metric_name(metric),
@@ -88,10 +99,10 @@ def short_count(value: float) -> str:
     ('938k', '1M', '51')
     """
     rounded = float(f"{value:.3g}")
-    scale, letter = next(
-        each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if max(rounded, 1) >= each[0]
-    )
-    return f"{rounded / scale:g}{letter}"
+    for scale, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if rounded >= scale:
+            return f"{rounded / scale:g}{letter}"
+    return f"{rounded:g}"
 
 
 def _with_code(sentence: str) -> Markup:
@@ -107,8 +118,74 @@ def _doubts(evidence: Evidence, has_pictures: bool) -> list[dict[str, Any]]:
     doubted = evidence.audit.samples.query("doubtful").nlargest(DOUBTS_SHOWN, "doubt")
     for place, row in doubted.to_dict("index").items():
         where = f"line {row['line']}" if "line" in row else f"row {data.source_rows[place]}"
-        picture = pictures and thumbnail(pictures.scaled(place))
+        picture = pictures and _thumbnail(pictures.scaled(place))
         shown.append(
             {"text": "", **row, "where": printable(row.get("file", where)), "picture": picture}
         )
     return shown
+
+
+def _embedded(draw: Callable[..., None], *data: Any, height: float = 3.4) -> str:
+    """The ``data:`` address of what ``draw(axes, *data)`` draws."""
+    figure = Figure(figsize=(5, height), layout="constrained")
+    draw(figure.add_subplot(), *data)
+    image = io.BytesIO()
+    # Text stays text: a browser has fonts for any class name, and matplotlib has not.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(image, format="svg", dpi=170, bbox_inches="tight", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    """The ``data:`` address of an image ``(H, W, C)`` whose values go from 0 to 1."""
+    shown = pixels if pixels.shape[2] == 3 else pixels.mean(axis=2)
+    picture, image = Image.fromarray((255 * shown.clip(0, 1)).astype(np.uint8)), io.BytesIO()
+    picture.thumbnail((96, 96))
+    picture.save(image, "png")
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _draw_front(axes: Axes, scored: Sequence[Result], marked: Rows) -> None:
+    """``marked`` are numbered as the rows of their table."""
+    front = pareto_front(scored, lambda result: result.flops)
+    axes.scatter(*_points(scored), s=9, color=OTHERS, linewidths=0, label="scored")
+    axes.step(*_points(front[::-1]), where="post", color="#55626f", lw=1, label="the front")
+    by_arch = {result.arch: result for result in scored}
+    _numbered(axes, *_points([by_arch[row["arch"]] for row in marked]))
+    axes.set(xscale="log", xlabel="Multiply-adds", ylabel="Untrained score")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if high < 30 * low else (1, 3)))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+
+
+def _draw_finalists(axes: Axes, finalists: Rows, metric: str) -> None:
+    scores, results = ([row[name] for row in finalists] for name in ("score", "trial_score"))
+    _numbered(axes, scores, np.array(results, float).tolist())
+    axes.set_xlabel("Untrained score")
+    axes.set_ylabel(f"Validation {metric_name(metric)[:30]} after the trial", parse_math=False)
+    if metric in PERCENTAGES:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_curve(axes: Axes, curve: LearningCurve, has_numbers: bool) -> None:
+    curve.draw(axes)
+    if has_numbers:
+        axes.set_ylabel("Test R\N{SUPERSCRIPT TWO}")
+
+
+def _points(results: Sequence[Result]) -> tuple[list[int], list[float]]:
+    return [result.flops for result in results], [result.score for result in results]
+
+
+def _numbered(axes: Axes, xs: Sequence[float], ys: Sequence[float]) -> None:
+    # The last is drawn first, so that the leaders lie on top.
+    for layer, (x, y) in enumerate(zip(xs[::-1], ys[::-1], strict=True)):
+        axes.scatter(x, y, s=130, color=MARKED, edgecolors="white", zorder=3 + layer)
+        style: dict[str, Any] = {"color": "white", "fontsize": 7, "zorder": 3.5 + layer}
+        axes.text(x, y, str(len(xs) - layer), ha="center", va="center_baseline", **style)
+    axes.margins(0.08)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from matplotlib.figure import Figure
 
 from entanglement.cli import main
-from entanglement.plots.pictures import draw_picture
+from entanglement.plots import draw_picture
 
 NAMES = ["bell\x07", "猫", "plain"]
 

@@ -1,1 +1,0 @@
-"""Figures, one to a file. Each draws onto matplotlib axes that it is given."""
