@@ -14,7 +14,14 @@ from reference import print_table
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.metrics import accuracy_score, r2_score
 
-from entanglement.data import Dataset, Split, load_dataset, resolve_data_dir, split_data
+from entanglement.data import (
+    Dataset,
+    Split,
+    load_dataset,
+    resolve_data_dir,
+    score_interval,
+    split_data,
+)
 
 KINDS = ("independent", "grouped", "drifting")
 FRESH_ROWS, FEATURES, DAYS = 4000, 6, 1000
@@ -74,7 +81,9 @@ def scored(split: Split, fresh: Dataset | None = None) -> tuple[float, float, fl
     model = kind(30, min_samples_leaf=2, random_state=0)
     model.fit(train.X.reshape(len(train.X), -1), train.values)
     truth, predicted = test.values, model.predict(test.X.reshape(len(test.X), -1))
-    interval = split.interval(lambda rows: metric(truth[rows], predicted[rows]), name)
+    interval = score_interval(
+        lambda rows: metric(truth[rows], predicted[rows]), split.test_units, name
+    )
     return (
         metric(truth, predicted),
         *interval,

@@ -53,9 +53,9 @@ def _sparing_inputs(command: Callable) -> Callable:
     def checked(**given: Any) -> Any:
         parameters = click.get_current_context().command.params
         paths = {
-            each: given[each.name]
-            for each in parameters
-            if each.name in MAYBE_PATHS or (each.name and getattr(each.type, "file_okay", False))
+            param: given[param.name]
+            for param in parameters
+            if param.name in MAYBE_PATHS or (param.name and getattr(param.type, "file_okay", False))
         }
         for option, path in paths.items():
             if isinstance(option, click.Option) and option.type is FILE and isinstance(path, Path):

@@ -13,6 +13,8 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 from entanglement.common.console import printable
 from entanglement.common.files import atomic_path
 
+MAX_LETTERS = 22
+
 
 def save_figure(
     path: Path, draw: Callable[[dict[str, str]], Figure], names: Iterable[str] = ()
@@ -27,9 +29,9 @@ def save_figure(
     for font in fontManager.ttflist:
         # The "last resort" font has a box for every letter.
         usable = missing and "Last Resort" not in font.name and Path(font.fname).exists()
-        if usable and (found := missing & _letters(font.fname)):
+        if usable and (drawn := missing & _letters(font.fname)):
             families.append(font.name)
-            missing -= found
+            missing -= drawn
     stand_ins = {name: f"#{n}" for n, name in enumerate(names, 1) if missing & set(name)}
     style: Any = {"font.family": families, "svg.fonttype": "none"}
     with rc_context(style), warnings.catch_warnings(), atomic_path(path) as scratch:
@@ -46,9 +48,6 @@ def key_to(stand_ins: dict[str, str], figure: str) -> list[str]:
 
 def _letters(font_file: str) -> set[str]:
     return set(map(chr, get_font(font_file).get_charmap()))
-
-
-MAX_LETTERS = 22
 
 
 def shortened(name: str) -> str:

@@ -11,6 +11,7 @@ DATASET_NAMES = (
     *("cifar10", "cifar100", "ImageNet16-120", "svhn"),
     *("mnist", "fashion-mnist", "digits"),
 )
+JUNK = ("__MACOSX", "Thumbs.db", "desktop.ini")
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".bmp", ".gif"),
     *(".tif", ".tiff", ".webp", ".ppm", ".pgm"),
@@ -44,9 +45,8 @@ def sqlite_uri(path: PurePath) -> str:
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, sorted, without hidden files and what file managers leave behind."""
-    junk = ("__MACOSX", "Thumbs.db", "desktop.ini")
     return sorted(
-        each for each in folder.iterdir() if each.name[0] != "." and each.name not in junk
+        path for path in folder.iterdir() if path.name[0] != "." and path.name not in JUNK
     )
 
 
@@ -94,7 +94,7 @@ def check_apart(output: Path, others: Iterable[object]) -> None:
             )
         if is_sample and path.is_dir() and not (isinstance(other, str) and canonical_name(other)):
             held = (path, *walk(path))
-            if any(_same(each, output.parent if each.is_dir() else output) for each in held):
+            if any(_same(entry, output.parent if entry.is_dir() else output) for entry in held):
                 raise InputError(
                     f"Can't write {output}: it is in {path}, an input of this run, where it would "
                     "replace a sample or become one. Write it somewhere else."

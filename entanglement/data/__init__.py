@@ -9,30 +9,20 @@ if TYPE_CHECKING:
         DIMMEST_BYTE_SCALE,
         Target,
         Unlabelled,
-        as_array,
         choose_rows,
         distinct_rows,
         encode_labels,
         name_list,
-        target_of,
     )
     from entanglement.data.dataset import Dataset, Encoding, described, is_series
     from entanglement.data.holdout import Split, SplitRecord, choose_split, split_data
     from entanglement.data.images import read_image
     from entanglement.data.intervals import Units, score_interval
-    from entanglement.data.loading import as_pandas, load_dataset
+    from entanglement.data.loading import load_dataset
     from entanglement.data.named import cache_dir, photo_crops, resolve_data_dir
     from entanglement.data.numpy_files import read_npy, read_pickle
     from entanglement.data.parsing import PREVIEW_LINES, bare_number
-    from entanglement.data.streams import (
-        Pair,
-        axes_of,
-        class_names_of,
-        inputs_of,
-        is_indexed,
-        read_pairs,
-        split,
-    )
+    from entanglement.data.streams import read_inputs
     from entanglement.data.table import Table, read_table
 else:
     __getattr__ = lazy_exports(__name__)

@@ -18,9 +18,13 @@ NAMES_SHOWN = 10
 FEW_CLASSES = 20
 
 
+def is_too_large(shape: Sequence[int]) -> bool:
+    return math.prod(shape) > MAX_VALUES
+
+
 def check_size(name: str, shape: Sequence[int], remedy: str = "Pass a sample of it.") -> None:
     """Refuse data of this shape if it is past the limit. Call it before reading the data."""
-    if math.prod(shape) > MAX_VALUES:
+    if is_too_large(shape):
         raise InputError(
             f"{name} is too large: {' x '.join(f'{side:,}' for side in shape)} values, "
             f"where the limit is {MAX_VALUES:,}. {remedy}"
@@ -67,6 +71,7 @@ def channels_last(images: np.ndarray) -> np.ndarray:
 
 
 def checked_samples(name: str, X: np.ndarray, is_laid_out: bool) -> np.ndarray:
+    """Finite vectors, or images as ``(N, H, W, C)``, which they are already if ``is_laid_out``."""
     if X.size == 0:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
     if not 1 <= X.ndim <= 4:
@@ -190,7 +195,7 @@ def class_list(classes: Any) -> list[Any] | None:
     """The names in ``classes``, which is one name, several or pairs of them; ``None`` for all."""
     if isinstance(classes, str) or not isinstance(classes, Iterable):
         return None if classes is None else [classes]
-    return [name for each in classes for name in class_list(each) or ()] or None
+    return [name for part in classes for name in class_list(part) or ()] or None
 
 
 def name_list(names: Sequence[str]) -> str:

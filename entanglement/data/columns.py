@@ -1,4 +1,8 @@
-"""A column goes down the readers of `fit`, each of which takes it or passes."""
+"""What a table's column holds: features, and perhaps a group or a time.
+
+A column goes down `READERS`, each of which takes it or passes. A new type of column is a reader in
+that list, a branch of `_values` that gives its numbers, and its name in `Kind`.
+"""
 
 import itertools
 import re
@@ -144,9 +148,12 @@ def _categories(cells: Cells) -> Column:
     return Column(cells.name, "category", note, categories=tuple(kept))
 
 
+READERS = _vectors, _truths, _numbers, _durations, _with_a_unit, _dates, _unique_texts, _categories
+
+
 def fit(cells: Cells) -> Column:
-    readers = _vectors, _truths, _numbers, _durations, _with_a_unit, _dates, _unique_texts
-    return next(filter(None, (reader(cells) for reader in readers)), None) or _categories(cells)
+    """How the first of the `READERS` that takes a column reads it."""
+    return next(how for reader in READERS if (how := reader(cells)))
 
 
 def encode(cells: Cells, how: Column) -> np.ndarray:
@@ -246,7 +253,7 @@ def _are_serial(name: str, values: np.ndarray) -> bool:
     is_run = span <= 1.1 * distinct
     if ID_NAME.search(name) or (COUNTER_NAME.search(name) and (is_run or distinct == count)):
         return distinct >= max(FEWEST_IDENTIFIERS, count / 3)
-    # By chance, `count` draws from `span` values all differ with the odds exp(-count^2 / 2 span).
+    # By chance, `count` picks from `span` values all differ with the odds exp(-count^2 / 2 span).
     return (is_run and distinct >= 0.9 * count) or (distinct == count and count**2 > 20 * span)
 
 
@@ -278,8 +285,8 @@ def possible_key(cells: Cells, how: Column) -> SplitKey | None:
     return SplitKey("group", how.name, cells.texts, "named" if is_named else "possible")
 
 
-def cells_of(name: str, values: Any, count: int) -> Cells:
-    """A value for each of ``count`` samples, as a column."""
+def key_of_values(role: Role, name: str, values: Any, count: int) -> SplitKey:
+    """From a value for each of ``count`` samples, which are read as a table's column would be."""
     values = values.detach().cpu() if hasattr(values, "detach") else values
     values = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if values.shape not in ((count,), (count, 1)):
@@ -289,4 +296,4 @@ def cells_of(name: str, values: Any, count: int) -> Cells:
         )
     values = values.astype(str) if values.dtype.kind == "S" else values
     frame = pd.DataFrame({name: values.ravel()}).infer_objects()
-    return Cells(Table.of_frame("arrays", frame), 0, name, embeds=False)
+    return asked_key(role, Cells(Table.of_frame("arrays", frame), 0, name, embeds=False))

@@ -71,7 +71,7 @@ class Column:
             return [f"{self.name}={category}" for category in self.categories]
         if self.kind == "vector":
             return [f"{self.name}[{n}]" for n in range(self.width)]
-        return [self.name] if self.kind in ("number", "date", "duration") else []
+        return [] if self.kind in ("text", "left out") else [self.name]
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,14 @@ class SplitKey(NamedTuple):
     values: np.ndarray
     standing: Literal["asked", "named", "possible"]
 
+    def numbers(self) -> np.ndarray:
+        """An unknown time counts as the earliest, and a row of an unknown group as a group."""
+        values, codes = self.values, dict[object, int]()
+        if self.role == "time":
+            return np.where(np.isnan(values), np.nanmin(values, initial=np.inf), values)
+        groups = (codes.setdefault(value or row, len(codes)) for row, value in enumerate(values))
+        return np.fromiter(groups, np.int64)
+
 
 def column_named(option: Any) -> str | None:
     """The column that ``group=`` or ``time=`` names, if it holds neither values nor "none"."""
@@ -133,23 +141,33 @@ def described(option: Any) -> Any:
 
 @dataclass(frozen=True)
 class Request:
+    """The options of ``load_dataset``, checked.
+
+    Attributes:
+        split_by: ``group`` and ``time``, where they were given.
+        earlier_keys: The split keys of the data set that the source is ``like``.
+    """
+
     y: Any
     split: str
     label: str | None
-    size: int | None
+    image_size: int | None
     need_labels: bool
     limit: int | None
     seed: int
     drop: tuple[str, ...]
     embed: str | None
+    classes: list[Any] | None
+    per_class: int | None
     like: Encoding | None
-    target_kind: str | None = None
-    # ``group`` and ``time`` as they were given, and the keys of the data set that is ``like`` this.
-    split_by: Mapping[Role, Any] = field(default_factory=dict)
-    earlier_keys: tuple[SplitKey, ...] = ()
+    device: Any
+    target_kind: str | None
+    split_by: Mapping[Role, Any]
+    earlier_keys: tuple[SplitKey, ...]
 
     @property
     def key_columns(self) -> dict[Role, str]:
+        """The columns or arrays that the split is asked to go by."""
         names: dict[Role, str | None] = {
             key.role: key.name for key in self.earlier_keys if key.standing == "asked"
         }
@@ -179,7 +197,7 @@ class Dataset:
         sources: Each sample's file within its image folder, for showing.
         feature_names: Each feature's name, for tables.
         warnings: What the user should know about how the source was read.
-        leaks: The columns of a table that give the label away.
+        leak_warnings: Those of the warnings that name a column as a leak, by that column.
         encoding: How the source became ``X``.
         files: Each sample's file, for opening.
         texts: The cells of a table's columns of free text, ``(N, columns)``.
@@ -199,7 +217,7 @@ class Dataset:
     sources: np.ndarray | None = field(default=None, repr=False)
     feature_names: tuple[str, ...] | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = ()
-    leaks: tuple[str, ...] = ()
+    leak_warnings: Mapping[str, str] = field(default_factory=dict, repr=False)
     encoding: Encoding = field(default=Encoding(), repr=False)
     files: np.ndarray | None = field(default=None, repr=False)
     texts: np.ndarray | None = field(default=None, repr=False)
@@ -250,6 +268,11 @@ class Dataset:
         return label | {column.name: column.note for column in self.encoding.columns}
 
     @property
+    def leaks(self) -> tuple[str, ...]:
+        """The columns of a table that give the label away."""
+        return tuple(self.leak_warnings)
+
+    @property
     def source_rows(self) -> np.ndarray:
         """Each sample's position among those that were loaded."""
         return np.arange(len(self.y)) if self.taken is None else self.taken
@@ -285,6 +308,20 @@ class Dataset:
         keys = tuple(key._replace(values=key.values[rows]) for key in self.split_keys)
         return replace(self, taken=self.source_rows[rows], split_keys=keys, **kept)
 
+    def with_target_kind(self, kind: str | None) -> "Dataset":
+        """With its labels taken as "classes" or as "numbers"."""
+        if kind in (None, self.target.kind) or self.classes == (UNLABELLED,):
+            return self
+        if kind == "classes":
+            return replace(self, target=Target("classes", len(self.classes)))
+        try:
+            return replace(self, labels=self.labels.astype(float), target=Target("numbers", 1))
+        except ValueError as error:
+            raise InputError(
+                f"The labels of {self.name} are not all numbers ({error}). Correct them, or give "
+                "--target-kind classes."
+            ) from error
+
     def features_of(self, *names: str) -> np.ndarray:
         """Whether each feature comes from one of these columns of a table."""
         owners = [how.name for how in self.encoding.columns for _ in how.feature_names]
@@ -305,14 +342,15 @@ class Dataset:
             Column(how.name, "left out", note) if how.name in names else how
             for how in self.encoding.columns
         )
-        starts = tuple(f"{self.name}: the column {name!r}" for name in names)
+        leaks = {name: text for name, text in self.leak_warnings.items() if name not in names}
+        settled = [self.leak_warnings.get(name) for name in names]
         return replace(
             self,
             X=np.ascontiguousarray(self.X[:, kept]),
             feature_names=tuple(compress(self.feature_names or (), kept)),
             encoding=replace(self.encoding, columns=columns, shape=(int(kept.sum()),)),
-            leaks=tuple(name for name in self.leaks if name not in names),
-            warnings=tuple(text for text in self.warnings if not text.startswith(starts)),
+            leak_warnings=leaks,
+            warnings=tuple(text for text in self.warnings if text not in settled),
         )
 
     @cached_property
@@ -350,7 +388,7 @@ def _column_statistics(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def from_arrays(
     name: str, X: Any, y: Any, need_labels: bool = True, is_laid_out: bool = False
 ) -> Dataset:
-    """Check samples and labels, and lay images out as ``(N, H, W, C)`` unless they are already."""
+    """Check samples and labels. Every reader ends here."""
     samples = checked_samples(name, as_array(name, X), is_laid_out)
     codes, labels, target = np.zeros(len(samples), np.int64), np.array([UNLABELLED]), Target()
     raw = None
@@ -369,17 +407,3 @@ def from_arrays(
     return Dataset(
         name, samples, codes, class_names(labels), labels, target=target, raw_targets=raw
     )
-
-
-def of_kind(data: Dataset, kind: str | None) -> Dataset:
-    if kind in (None, data.target.kind) or data.classes == (UNLABELLED,):
-        return data
-    if kind == "classes":
-        return replace(data, target=Target("classes", len(data.classes)))
-    try:
-        return replace(data, labels=data.labels.astype(float), target=Target("numbers", 1))
-    except ValueError as error:
-        raise InputError(
-            f"The labels of {data.name} are not all numbers ({error}). Correct them, or give "
-            "--target-kind classes."
-        ) from error

@@ -1,4 +1,4 @@
-"""Samples that are copies of each other, exactly or nearly."""
+"""Samples that are copies of each other, exactly or nearly, and the search for neighbours."""
 
 from dataclasses import replace
 
@@ -58,8 +58,7 @@ def shared_rows(
     """
     are_alike = not dataset.is_images or dataset.X.dtype == test.X.dtype
     X = np.concatenate([part.X if are_alike else part.scaled() for part in (test, dataset)])
-    both = Dataset(dataset.name, X, np.zeros(len(X), np.int64), dataset.classes, dataset.labels)
-    both = replace(both, encoding=dataset.encoding)
+    both = replace(dataset, X=X)  # only its values and its encoding are read
     in_test, in_data = np.split(duplicate_groups(both, seed=seed), [len(test.X)])
     partners = np.where(in_data < len(test.X), in_data, -1)
     return partners, np.flatnonzero(np.isin(in_test, in_data)), in_test
@@ -106,8 +105,8 @@ def _distances(
 ) -> np.ndarray:
     """The distance between each pair of rows, over all their values."""
     result = np.empty(len(first))
-    for part in blocks(dataset, len(first)):
-        gaps = flat_rows(dataset, first[part]) - flat_rows(dataset, second[part])
+    for part in _blocks(dataset, len(first)):
+        gaps = _flat_rows(dataset, first[part]) - _flat_rows(dataset, second[part])
         result[part] = np.linalg.norm(gaps, order, axis=1)
     return result
 
@@ -160,22 +159,22 @@ def _expected_equals(distinct: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def principal_components(dataset: Dataset, seed: int) -> np.ndarray:
     """Each sample's coordinates along up to ``COMPONENTS`` axes, the widest axis first."""
     count = len(dataset.X)
-    sample = flat_rows(dataset, choose_rows(count, FITTED_ROWS, seed))
+    sample = _flat_rows(dataset, choose_rows(count, FITTED_ROWS, seed))
     centre = sample.mean(axis=0)
     sample -= centre
     axes = randomized_svd(sample, min(COMPONENTS, *sample.shape), n_iter=3, random_state=seed)[2]
     return np.concatenate(
-        [(flat_rows(dataset, rows) - centre) @ axes.T for rows in blocks(dataset, count)]
+        [(_flat_rows(dataset, rows) - centre) @ axes.T for rows in _blocks(dataset, count)]
     )
 
 
-def blocks(dataset: Dataset, count: int) -> list[np.ndarray]:
+def _blocks(dataset: Dataset, count: int) -> list[np.ndarray]:
     """The numbers up to ``count``, in parts of as many samples as are cheap to hold scaled."""
     step = max(1, BLOCK_VALUES // dataset.X[0].size)
     return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def flat_rows(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+def _flat_rows(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Scaled samples as vectors, with a table's outlying values drawn in but kept in order."""
     values = dataset.scaled(rows).reshape(len(rows), -1)
     if dataset.is_images:
@@ -185,9 +184,14 @@ def flat_rows(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def cells(points: np.ndarray, size: int, generator: np.random.Generator) -> list[np.ndarray]:
     """Row numbers in groups of at most ``size`` nearby points, by halving along random chords."""
+
+    def halves(rows: np.ndarray) -> list[np.ndarray]:
+        start, end = points[generator.choice(rows, 2, replace=False)]
+        return np.array_split(rows[np.argsort(points[rows] @ (end - start), kind="stable")], 2)
+
     parts = [np.arange(len(points))]
     while max(map(len, parts)) > size:
-        parts = [half for rows in parts for half in _halves(points, rows, generator)]
+        parts = [half for rows in parts for half in halves(rows)]
     return parts
 
 
@@ -199,28 +203,17 @@ def nearest_neighbours(points: np.ndarray, count: int, seed: int) -> tuple[np.nd
     generator = np.random.default_rng(seed)
     partitions = PARTITIONS if len(points) > PARTITIONS * CELL_ROWS else 1
     size = CELL_ROWS if partitions > 1 else len(points)
-    distances = np.empty((len(points), partitions, count), np.float32)
-    found = np.empty(distances.shape, np.int32)
-    for partition in range(partitions):
+    distances = np.empty((len(points), partitions * count), np.float32)
+    others = np.empty(distances.shape, np.int32)
+    for columns in np.arange(partitions * count).reshape(partitions, count):
         for rows in cells(points, size, generator):
             search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points[rows])
-            distances[rows, partition], places = search.kneighbors()
-            found[rows, partition] = rows[places]
-    return _merged(distances.reshape(len(points), -1), found.reshape(len(points), -1), count)
-
-
-def _merged(distances: np.ndarray, found: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    found, distances = _sorted_by(found, distances)
-    distances[:, 1:][found[:, 1:] == found[:, :-1]] = np.inf  # found in several partitions
-    distances, found = _sorted_by(distances, found)
-    return distances[:, :count], found[:, :count]
-
-
-def _halves(
-    points: np.ndarray, rows: np.ndarray, generator: np.random.Generator
-) -> list[np.ndarray]:
-    start, end = points[generator.choice(rows, 2, replace=False)]
-    return np.array_split(rows[np.argsort(points[rows] @ (end - start), kind="stable")], 2)
+            distances[np.ix_(rows, columns)], places = search.kneighbors()
+            others[np.ix_(rows, columns)] = rows[places]
+    others, distances = _sorted_by(others, distances)
+    distances[:, 1:][others[:, 1:] == others[:, :-1]] = np.inf  # met in several partitions
+    distances, others = _sorted_by(distances, others)
+    return distances[:, :count], others[:, :count]
 
 
 def _sorted_by(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

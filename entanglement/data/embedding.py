@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from entanglement.common import InputError, progress_bar
-from entanglement.data.dataset import Dataset, Encoding
+from entanglement.data.dataset import Dataset, Request
 from entanglement.data.images import read_image
 from entanglement.data.named import cache_dir
 from entanglement.data.pretrained import Pretrained
@@ -21,16 +20,15 @@ BATCH = 32
 FORMAT = 2
 
 
-def embedded(
-    data: Dataset, name: str, size: int | None, device: Any, like: Encoding | None = None
-) -> Dataset:
-    """With ``like``, the model must still be the one that embedded those samples."""
+def embedded(data: Dataset, request: Request) -> Dataset:
+    """With ``request.like``, the model must still be the one that embedded those samples."""
+    name, size, like = str(request.embed), request.image_size, request.like
     if data.encoding.model:
         raise InputError(f"{data.name} is already embedded by {data.encoding.model}. Load it anew.")
     if not data.is_images and data.texts is None:
         raise InputError(f"{data.name} has no images or free text to embed. Leave out --embed.")
     is_bare = like is not None and like.model_version is None
-    model = Pretrained(name, device, like.model_version if like else None, is_bare)
+    model = Pretrained(name, request.device, like.model_version if like else None, is_bare)
     version = None if is_bare else model.version
     encoding = replace(data.encoding, model=name, model_version=version, image_size=size)
     if data.texts is None:
@@ -96,13 +94,12 @@ def _cached(
             with progress_bar("Embedding", len(missing)) as bar:
                 for start in range(0, len(missing), BATCH):
                     rows = missing[start : start + BATCH]
-                    vectors = zip(
-                        (keys[row] for row in rows), map(bytes, compute(rows)), strict=True
-                    )
+                    batch = [keys[row] for row in rows]
+                    vectors = zip(batch, map(bytes, compute(rows)), strict=True)
                     with cache:
                         cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", vectors)
                     bar.update(len(rows))
-            return np.stack([np.frombuffer(found[0], "<f4") for found in map(find, keys) if found])
+            return np.stack([np.frombuffer(row[0], "<f4") for row in map(find, keys) if row])
     except (sqlite3.Error, OSError) as error:
         raise InputError(
             f"Can't use the cache {path} ({error}). Make room for it, or delete it."

@@ -33,7 +33,6 @@ from entanglement.data.dataset import (
     Role,
     SplitKey,
     from_arrays,
-    of_kind,
 )
 from entanglement.data.parsing import BLANKS, NUMBER, THOUSANDS, bare_number, clean, spelling
 from entanglement.data.table import Table, read_table
@@ -50,7 +49,7 @@ FEWEST_CHANCE_CHANGES = 8
 TOTAL_ERRORS, TOTAL_GAIN = 0.15, 3
 
 
-def from_file(path: Path, request: Request) -> Dataset:
+def read_table_file(path: Path, request: Request) -> Dataset:
     earlier = request.like.columns if request.like else ()
     categories = {how.name for how in earlier if how.kind in ("category", "text")}
 
@@ -63,7 +62,7 @@ def from_file(path: Path, request: Request) -> Dataset:
     return _from_table(read_table(path, _known_names(request), as_text, are_new), request)
 
 
-def from_frame(source: Any, request: Request) -> Dataset:
+def read_frame(source: Any, request: Request) -> Dataset:
     """From a DataFrame, or from an array that has the columns of ``request.like`` in order."""
     frame = pd.DataFrame(source)
     if request.like and not hasattr(source, "columns"):
@@ -80,12 +79,8 @@ def _known_names(request: Request) -> set[str]:
     like = request.like or Encoding()
     label = request.label or like.label
     labels = [label, *label.split(",")] if label and not NUMBER.fullmatch(label) else USUAL_LABELS
-    return {
-        *labels,
-        *request.drop,
-        *request.key_columns.values(),
-        *(how.name for how in like.columns),
-    }
+    earlier = (how.name for how in like.columns)
+    return {*labels, *request.drop, *request.key_columns.values(), *earlier}
 
 
 def _from_table(table: Table, request: Request) -> Dataset:
@@ -101,7 +96,7 @@ def _from_table(table: Table, request: Request) -> Dataset:
     # Text is embedded later, once it is known which rows are wanted.
     texts = [table.text(plan[how].position, blanks=True) for how in plan if how.kind == "text"]
     X = np.column_stack([*parts.values()] or [np.zeros(len(table.cells))])
-    data = of_kind(from_arrays(table.name, X, y, request.need_labels), request.target_kind)
+    data = from_arrays(table.name, X, y, request.need_labels).with_target_kind(request.target_kind)
     suspects = {how: parts[how] for how in parts if how.kind != "vector"}
     for how, cells in plan.items():
         if how.note == IDENTIFIER:
@@ -109,14 +104,14 @@ def _from_table(table: Table, request: Request) -> Dataset:
     # The features of a category with many values lump its rarer ones together.
     codes = {how: plan[how].texts for how in plan if len(how.categories) == MOST_CATEGORIES}
     is_labelled = data.classes != (UNLABELLED,)
-    leaks = find_leaks(data, suspects, codes) if is_labelled and not like else {}
+    leaks = _leaks(data, suspects, codes) if is_labelled and not like else {}
     told = (replace(c, note=c.note + "; it gives the label away" * (c.name in leaks)) for c in plan)
     return replace(
         data,
         X=data.X if parts else np.empty((len(X), 0), np.float32),
         feature_names=names,
         warnings=(*table.warnings, *_warnings(data, plan, leaks), *leaks.values()),
-        leaks=tuple(leaks),
+        leak_warnings=leaks,
         encoding=Encoding(tuple(told), label),
         table=table,
         split_keys=_split_keys(table, plan, request) if is_labelled or request.key_columns else (),
@@ -223,8 +218,8 @@ def _warnings(data: Dataset, plan: Collection[Column], leaks: Collection[str]) -
     if data.has_numbers:
         return warnings
     firsts = {spelling(name): name for name in reversed(data.classes)}
-    if twin := next((name for name in data.classes if firsts[spelling(name)] != name), None):
-        alike = f"{firsts[spelling(twin)]!r} and {twin!r} look alike"
+    if other := next((name for name in data.classes if firsts[spelling(name)] != name), None):
+        alike = f"{firsts[spelling(other)]!r} and {other!r} look alike"
         warnings.append(f"{data.name}: {alike}, but count as different classes.")
     if blank := [name for name in data.classes if name.casefold() in BLANKS[:7]]:
         warnings.append(f"{data.name}: the label {blank[0]!r} counts as a class, not as a blank.")
@@ -233,13 +228,17 @@ def _warnings(data: Dataset, plan: Collection[Column], leaks: Collection[str]) -
 
 def _find_column(name: str, columns: Sequence[str], wanted: str, option: str) -> int:
     text = clean(wanted)
-    found = [n for n, column in enumerate(columns) if column == text]
-    found = found or [n for n, column in enumerate(columns) if column.casefold() == text.casefold()]
-    if len(found) == 1:
-        return found[0]
-    if not found and re.fullmatch(r"-?\d+", text) and -len(columns) <= int(text) < len(columns):
+    places = [n for n, column in enumerate(columns) if column == text]
+    places = places or [
+        n for n, column in enumerate(columns) if column.casefold() == text.casefold()
+    ]
+    if len(places) == 1:
+        return places[0]
+    if not places and re.fullmatch(r"-?\d+", text) and -len(columns) <= int(text) < len(columns):
         return int(text) % len(columns)
-    raise _ask(f"{name} has {'more than one' if found else 'no'} column {text!r}.", columns, option)
+    raise _ask(
+        f"{name} has {'more than one' if places else 'no'} column {text!r}.", columns, option
+    )
 
 
 def _ask(problem: str, columns: Sequence[str], option: str) -> InputError:
@@ -284,7 +283,7 @@ def _typed_labels(cells: Sequence[str]) -> np.ndarray:
     return np.array(cells)
 
 
-def find_leaks(
+def _leaks(
     data: Dataset, columns: Mapping[Column, np.ndarray], codes: Mapping[Column, np.ndarray]
 ) -> dict[str, str]:
     """A warning for each column that leaks, from its ``codes`` or else its features."""

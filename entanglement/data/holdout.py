@@ -1,21 +1,15 @@
-"""The one way to split a data set, and the record of how it was split.
+"""Held-out data: what a split goes by, whether a random one would flatter a model, and its parts.
 
 >>> from entanglement.data import load_dataset
 >>> X, patient = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) // 5
 >>> split = split_data(load_dataset(X, X[:, 0] > 0, group=patient))
 >>> split.record.kind, len(split.train.y), len(split.validation.y), len(split.test.y)
 ('group', 140, 20, 40)
->>> hits = (split.test.X[:, 0] > 0.2) == split.test.y
->>> low, high = split.interval(lambda rows: hits[rows].mean(), "accuracy")
-
-For cross-validation, or any other division of the rows:
-
 >>> data, splitter, record = choose_split(load_dataset(X, X[:, 0], time=np.arange(200)))
 >>> [(len(train), len(test)) for train, test in splitter.folds(3)]
 [(50, 50), (100, 50), (150, 50)]
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,7 +24,7 @@ from entanglement.common import InputError
 from entanglement.data.arrays import choose_rows, name_list
 from entanglement.data.dataset import IDENTIFIER, SPLIT_BY, Dataset, SplitKey
 from entanglement.data.duplicates import duplicate_groups, shared_rows
-from entanglement.data.intervals import Units, score_interval
+from entanglement.data.intervals import Units
 from entanglement.data.splitter import TEST_SHARE, Rows, Splitter
 
 MAX_TEST = 5000
@@ -77,14 +71,7 @@ class Split:
     test: Dataset
     record: SplitRecord
     test_units: Units
-    validation_units: Units
     warnings: tuple[str, ...]
-
-    def interval(
-        self, score: Callable[[np.ndarray], float], metric: str = ""
-    ) -> tuple[float, float]:
-        """The 95% interval of a test score: see `score_interval`."""
-        return score_interval(score, self.test_units, metric)
 
 
 def choose_split(
@@ -96,7 +83,7 @@ def choose_split(
     """
     copies = duplicate_groups(data, seed=seed) if copies is None else copies
     keys = {key.role: key for key in data.split_keys if key.standing == "asked"}
-    needed = None if keys else needed_key(data, copies, seed)
+    needed = None if keys else _needed_key(data, copies, seed)
     why = ", as asked" if keys else ""
     if needed:
         key, _, cause = needed
@@ -135,7 +122,7 @@ def split_data(data: Dataset, test: Dataset | None = None, seed: int = 0) -> Spl
     try:
         train, validation = splitter.hold_out(rows, VALIDATION_SHARE, MAX_VALIDATION, seed)
     except InputError:
-        splitter = Splitter(splitter.strata, splitter.copies)
+        splitter = _splitter(data, splitter.copies)
         train, validation = splitter.hold_out(rows, VALIDATION_SHARE, MAX_VALIDATION, seed)
         warnings.append("One group or time is left to train on, so validation rows are random.")
     if record.kind != "given" and (lost := len(data.y) - len(rows) - len(test.y)):
@@ -146,14 +133,14 @@ def split_data(data: Dataset, test: Dataset | None = None, seed: int = 0) -> Spl
         names = name_list([data.classes[code] for code in unseen])
         warnings.append(f"The split leaves no training sample of the classes {names}.")
     parts = data.take(train), data.take(validation), test
-    return Split(*parts, record, units, splitter.units(validation), tuple(warnings))
+    return Split(*parts, record, units, tuple(warnings))
 
 
-def _splitter(data: Dataset, copies: np.ndarray, keys: tuple[SplitKey, ...]) -> Splitter:
-    values = {key.role: key.values for key in keys}
-    groups = _joined(group_codes(values["group"]), copies) if "group" in values else None
-    times = earliest_if_unknown(values["time"]) if "time" in values else None
-    return Splitter(np.zeros_like(data.y) if data.has_numbers else data.y, copies, groups, times)
+def _splitter(data: Dataset, copies: np.ndarray, keys: tuple[SplitKey, ...] = ()) -> Splitter:
+    numbers = {key.role: key.numbers() for key in keys}
+    groups = _joined(numbers["group"], copies) if "group" in numbers else None
+    strata = np.zeros_like(data.y) if data.has_numbers else data.y
+    return Splitter(strata, copies, groups, numbers.get("time"))
 
 
 def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -223,7 +210,7 @@ def _given(
     return recoded, units, record, warnings
 
 
-class Finding(NamedTuple):
+class _Evidence(NamedTuple):
     """How much more of the target's variance the forest misses on a key's split, and in words."""
 
     key: SplitKey
@@ -231,7 +218,7 @@ class Finding(NamedTuple):
     reason: str
 
 
-def needed_key(data: Dataset, copies: np.ndarray, seed: int) -> Finding | None:
+def _needed_key(data: Dataset, copies: np.ndarray, seed: int) -> _Evidence | None:
     """The key on whose split the forest does worst, if that is beyond chance."""
     if len(data.y) < FEWEST_ROWS or not data.split_keys:
         return None
@@ -239,26 +226,15 @@ def needed_key(data: Dataset, copies: np.ndarray, seed: int) -> Finding | None:
     keys = sorted(data.split_keys, key=lambda key: -_suspicion(key, targets))
     times, groups = ([key for key in keys if key.role == role] for role in ("time", "group"))
     trials = (_Trial(data, key, targets, copies, seed) for key in times[:2] + groups[:MOST_GROUPS])
-    findings = list(filter(None, (trial.finding() for trial in trials)))
-    if findings:
+    evidence = list(filter(None, (trial.evidence() for trial in trials)))
+    if evidence:
         # A patient's age splits much as the patient does, so a key's name counts for something.
-        return max(findings, key=lambda found: found.gap * (1 + (found.key.standing == "named")))
+        return max(evidence, key=lambda one: one.gap * (1 + (one.key.standing == "named")))
     # A model can't use an identifier that was left out, but an interval must still count by it.
     for key in groups:
         if data.columns.get(key.name, "").startswith(IDENTIFIER) and key.name in data.leaks:
-            return Finding(key, 0, "the rows of a group tend to share their label")
+            return _Evidence(key, 0, "the rows of a group tend to share their label")
     return None
-
-
-def group_codes(values: np.ndarray) -> np.ndarray:
-    """A number for each group. A row whose group is unknown is a group of its own."""
-    numbers: dict[object, int] = {}
-    codes = (numbers.setdefault(value or row, len(numbers)) for row, value in enumerate(values))
-    return np.fromiter(codes, np.int64)
-
-
-def earliest_if_unknown(times: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(times), np.nanmin(times, initial=np.inf), times)
 
 
 def _targets(data: Dataset, seed: int) -> np.ndarray:
@@ -275,7 +251,7 @@ def _suspicion(key: SplitKey, targets: np.ndarray) -> float:
     """Named keys first, and then by the adjusted share of the variance that lies between groups."""
     if key.role == "time":
         return 0
-    codes = group_codes(key.values)
+    codes = key.numbers()
     sizes, centred = np.bincount(codes), targets - targets.mean(axis=0)
     between = sum(np.sum(np.bincount(codes, column) ** 2 / sizes) for column in centred.T)
     within = 1 - between / (np.square(centred).sum() or 1)
@@ -290,22 +266,22 @@ class _Trial:
     ) -> None:
         rows, groups, times = choose_rows(len(data.y), MOST_ROWS, seed), None, None
         if key.role == "time":
-            times = earliest_if_unknown(key.values)
-        elif (groups := group_codes(key.values)).max() > MOST_ROWS / 10:
+            times = key.numbers()
+        elif (groups := key.numbers()).max() > MOST_ROWS / 10:
             # Whole groups, since a sample of the rows would leave one row of each.
             turns = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
             rows = np.sort(np.argsort(turns, kind="stable")[:MOST_ROWS])
-        strata = np.zeros_like(data.y) if data.has_numbers else data.y
-        self.by_key = Splitter(strata, copies, groups, times).take(rows)
-        self.at_random = Splitter(strata, copies).take(rows)
+        at_random = _splitter(data, copies)
+        self.by_key = replace(at_random, groups=groups, times=times).take(rows)
+        self.at_random = at_random.take(rows)
         self.data, self.key, self.seed = data.take(rows), key, seed
         self.targets = targets[rows] / (targets[rows].var(axis=0).sum() ** 0.5 or 1)
 
-    def finding(self) -> Finding | None:
+    def evidence(self) -> _Evidence | None:
         drift = self._drift() if self.key.role == "time" else None
         return drift or self._flattery()
 
-    def _flattery(self) -> Finding | None:
+    def _flattery(self) -> _Evidence | None:
         """Whether the forest does worse on the key's split than on a random one."""
         key, own = self.key, self.data.features_of(self.key.name)
         every, is_named = np.ones_like(own), key.standing == "named"
@@ -324,7 +300,7 @@ class _Trial:
         units = self.at_random.together if is_named else self.by_key.together
         return self._beyond_chance(keyed, at_random, units, "these", "random rows")
 
-    def _drift(self) -> Finding | None:
+    def _drift(self) -> _Evidence | None:
         """Whether a forest from one half of the time does worse on the other half than on its own.
 
         That shows a slow drift long before the latest rows alone do.
@@ -345,7 +321,7 @@ class _Trial:
 
     def _beyond_chance(
         self, keyed: np.ndarray, usual: np.ndarray, units: np.ndarray, *where: str
-    ) -> Finding | None:
+    ) -> _Evidence | None:
         if np.isnan(keyed).all() or np.isnan(usual).all():
             return None
         # Each row's part in the error of a mean.
@@ -364,12 +340,12 @@ class _Trial:
             f"{np.nanmean(keyed):.2f} on {where[0]} and {np.nanmean(usual):.2f} on {where[1]}, "
             "where guessing gives 1"
         )
-        return Finding(self.key, gap, reason)
+        return _Evidence(self.key, gap, reason)
 
     def _recodings(self) -> list[str]:
         """The key's column and those that say the same, such as a degree and its years of study."""
         groups = (key for key in self.data.split_keys if key.role == "group")
-        codes = {key.name: group_codes(key.values).tolist() for key in groups}
+        codes = {key.name: key.numbers().tolist() for key in groups}
         return [name for name in codes if codes[name] == codes[self.key.name]]
 
     def _losses(

@@ -58,9 +58,9 @@ def _orientation(picture: Any) -> int:
 
     with warnings.catch_warnings(action="ignore"), suppress(Exception):  # damaged EXIF
         # The base method reads the header alone, where PNG's own would decode the whole file.
-        found = Image.Image.getexif(picture).get(EXIF_ORIENTATION)
-        if found in UPRIGHTING and picture.format != "TIFF":  # Pillow turns a TIFF itself
-            return found
+        turn = Image.Image.getexif(picture).get(EXIF_ORIENTATION)
+        if turn in UPRIGHTING and picture.format != "TIFF":  # Pillow turns a TIFF itself
+            return turn
     return 1
 
 
@@ -170,7 +170,7 @@ def _opened(file: Path) -> Iterator[Any]:
 
 
 def read_folder(path: Path, request: Request) -> Dataset:
-    root, size = _split_folder(path, request.split), request.size
+    root, size = _split_folder(path, request.split), request.image_size
     files, notes = _image_files(root, request.need_labels)
     target = Target("classes", len({file.rpartition("/")[0].partition("/")[0] for file in files}))
     files = [files[row] for row in choose_rows(len(files), request.limit, request.seed)]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm, t
 
+Z_95 = 1.96
 MOST_BLOCKS, PERIODS = 100, 8
 # A drift that one period is too short to show can still lower the next one's score. This much more
 # room below was set on other seeds than those of benchmarks/honest_splits.py.
@@ -23,6 +23,17 @@ class Units(NamedTuple):
     @property
     def size(self) -> int:
         return len(np.unique(self.codes))
+
+
+def wilson_interval(share: float, count: float, quantile: float = Z_95) -> tuple[float, float]:
+    """Wilson's interval for a share seen in ``count`` trials, by default at 95%.
+
+    SciPy's takes only whole counts, which repeats and ties don't give, and costs 0.8 ms a call.
+    """
+    pull = quantile**2 / count
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
+    return float(min(max(low, 0), share)), float(max(min(high, 1), share))
 
 
 def score_interval(
@@ -47,13 +58,15 @@ def score_interval(
     >>> np.round(score_interval(accuracy, Units(np.arange(100) // 5), "accuracy"), 2)
     array([0.51, 0.9 ])
     """
+    from scipy.stats import norm, t
+
     rows, count, tail = np.arange(len(units.codes)), units.size, (1 + confidence) / 2
     is_share = metric.startswith((*SHARES, "average_precision"))
     best = 1 if is_share or metric.startswith(SHARES_EXPLAINED) else np.inf
     best, worst = 0 if metric.startswith("neg_") else best, 0 if is_share else -np.inf
     value = score(rows)
     if metric == "accuracy" and count == len(rows) and not units.in_time:
-        return _wilson(value, count, norm.ppf(tail))
+        return wilson_interval(value, count, norm.ppf(tail))
     places = np.unique(units.codes, return_inverse=True)[1]
     blocks = np.random.default_rng(0).permutation(count)[places] % MOST_BLOCKS
     partial = [_tried(score, rows[blocks != block]) for block in range(blocks.max() + 1)]
@@ -66,7 +79,7 @@ def score_interval(
         # Korn and Graubard's effective size. A perfect score shows no spread, and counts the units.
         spread = value * (1 - value)
         effective = min(len(rows), spread / error**2) if spread and error else count
-        low, high = _wilson(value, effective, quantile if spread else norm.ppf(tail))
+        low, high = wilson_interval(value, effective, quantile if spread else norm.ppf(tail))
     elif np.isfinite(best) and value < best:  # a loss is skewed, and its logarithm much less
         factor = np.exp(min(quantile * error / (best - value), 50))
         low, high = best - (best - value) * factor, best - (best - value) / factor
@@ -84,10 +97,3 @@ def _tried(score: Callable[[np.ndarray], float], rows: np.ndarray) -> float:
         return score(rows) if len(rows) else np.nan
     except ValueError:  # such as an area under a curve, of rows that lack a class
         return np.nan
-
-
-def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
-    pull = quantile**2 / size
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))

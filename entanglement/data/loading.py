@@ -1,8 +1,7 @@
-"""Choosing the reader for a source."""
+"""Choosing the reader for a source, and bringing what it has read to what was asked for."""
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,36 +19,30 @@ from entanglement.common import (
     user_path,
     walk,
 )
-from entanglement.data import arrays
 from entanglement.data.arrays import (
     Unlabelled,
     as_array,
     check_size,
     choose_rows,
     class_list,
-    target_of,
 )
 from entanglement.data.dataset import (
     DROPPED,
-    GROUP_NAME,
     SPLIT_BY,
-    TIME_NAME,
     Dataset,
     Encoding,
     Request,
     Role,
     SplitKey,
     column_named,
-    from_arrays,
-    of_kind,
 )
 from entanglement.data.images import default_size, read_folder, resized
 from entanglement.data.named import load_named, resolve_data_dir
-from entanglement.data.numpy_files import read_npy, read_npz, read_side_arrays
+from entanglement.data.numpy_files import read_array, read_npy, read_npz
 from entanglement.data.parsing import matches
-from entanglement.data.streams import LABEL_KEYS, axes_of, read_stream
+from entanglement.data.streams import as_pandas, axes_of, read_stream
 
-TARGET_KINDS = ("classes", "numbers")
+KINDS = ("classes", "numbers")
 PATH_FORMS = "a .npz, .npy, .csv, .tsv, .xlsx, .parquet or .arff file, or a folder of images"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".data", ".test")
 
@@ -114,21 +107,27 @@ def load_dataset(
         image_size, embed = like.image_size, like.model
         if need_labels and (like.has_numbers or like.classes):
             target_kind = "numbers" if like.has_numbers else "classes"
+    drop = [drop] if isinstance(drop, str | int) else () if drop is None else drop
     split_by: dict[Role, Any] = {"group": group, "time": time}
     request = Request(
-        y,
-        check_choice("split", split, ("train", "test")),
-        None if label is None else ",".join(map(str, class_list(label) or ())),
-        None if image_size is None else check_integer("image_size", image_size, 1),
-        need_labels,
-        None if limit is None else check_integer("limit", limit, 1),
-        check_integer("seed", seed, 0),
-        tuple(map(str, [drop] if isinstance(drop, str | int) else () if drop is None else drop)),
-        None if embed is None else os.fspath(embed),
-        like,
-        None if target_kind is None else check_choice("target_kind", target_kind, TARGET_KINDS),
-        {role: option for role, option in split_by.items() if option is not None},
-        earlier_keys,
+        y=y,
+        split=check_choice("split", split, ("train", "test")),
+        label=None if label is None else ",".join(map(str, class_list(label) or ())),
+        image_size=None if image_size is None else check_integer("image_size", image_size, 1),
+        need_labels=need_labels,
+        limit=None if limit is None else check_integer("limit", limit, 1),
+        seed=check_integer("seed", seed, 0),
+        drop=tuple(map(str, drop)),
+        embed=None if embed is None else os.fspath(embed),
+        classes=class_list(classes),
+        per_class=None if per_class is None else check_integer("per_class", per_class, 1),
+        like=like,
+        device=device,
+        target_kind=None
+        if target_kind is None
+        else check_choice("target_kind", target_kind, KINDS),
+        split_by={role: option for role, option in split_by.items() if option is not None},
+        earlier_keys=earlier_keys,
     )
     if y is not None and label is not None:
         raise InputError("Give the labels as y or name them with label, not both.")
@@ -146,7 +145,7 @@ def load_dataset(
         data = _from_path(user_path(source), request)
     else:
         data = _from_memory(source, request)
-    return prepared(data, request, class_list(classes), per_class, device)
+    return _prepared(data, request)
 
 
 def _from_path(path: Path, request: Request) -> Dataset:
@@ -160,49 +159,19 @@ def _from_path(path: Path, request: Request) -> Dataset:
         suffixes = (file.suffix.lower() for file in walk(path) if not file.is_dir())
         suffix = next((s for s in suffixes if s in (".parquet", *IMAGE_SUFFIXES)), "")
     if suffix in TABLE_SUFFIXES:
-        from entanglement.data.features import from_file
+        from entanglement.data.features import read_table_file
 
         request.refuse(path, "split", "y")
-        return from_file(path, request)
+        return read_table_file(path, request)
     if path.is_dir():
         request.refuse(path, "y", "label")
         return read_folder(path, request)
     if suffix == ".npy":
         request.refuse(path, "split")
-        return shrunk(_from_array(path_text(path), read_npy(path), request), request)
+        return _shrunk(read_array(path_text(path), read_npy(path), request), request)
     if suffix != ".npz":
         raise InputError(f"Can't read {path}: a data set's path must be {PATH_FORMS}.")
-    X, y, copies = read_npz(path, request.split, request.label)
-    y = y if request.y is None else request.y
-    if y is None and request.need_labels:
-        raise InputError(f"{path} has no labels. Save them in it as y, or name them by --label.")
-    data = from_arrays(path_text(path), X, y, request.need_labels)
-    data = replace(data, split_keys=_npz_keys(path, len(data.y), request))
-    warning = (
-        f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "
-        "held-out results look too good. Prune with --no-refill to avoid that."
-    )
-    return shrunk(replace(data, warnings=(warning,) if copies else ()), request)
-
-
-def _npz_keys(path: Path, count: int, request: Request) -> tuple[SplitKey, ...]:
-    """The arrays that were asked for as groups or times, and those that are named like one."""
-    asked = {name: role for role, name in request.key_columns.items()}
-
-    def role_of(name: str) -> Role | None:
-        is_group = GROUP_NAME.search(name.removesuffix("s")) or name.lower().endswith("_id")
-        return asked.get(name, "group" if is_group else "time" if TIME_NAME.search(name) else None)
-
-    keys = []
-    for name, values in read_side_arrays(path, request.split, role_of).items():
-        is_usable = values.shape == (count,) and name != request.label and not request.limit
-        if (role := role_of(name)) and (name in asked or is_usable):
-            from entanglement.data.columns import asked_key, cells_of
-
-            with suppress(*[InputError] * (name not in asked)):
-                key = asked_key(role, cells_of(name, values, count))
-                keys.append(key._replace(standing="named"))
-    return tuple(keys)
+    return _shrunk(read_npz(path, request), request)
 
 
 def _from_memory(source: Any, request: Request) -> Dataset:
@@ -218,13 +187,13 @@ def _from_memory(source: Any, request: Request) -> Dataset:
         )
     source = as_pandas(source)
     first = source[0] if isinstance(source, list | tuple | np.ndarray) and len(source) else None
-    are_rows = request.like and request.like.columns and _is_array(source)
+    are_rows = request.like and request.like.columns and _is_block(source)
     if hasattr(source, "iloc") or are_rows or (request.embed and isinstance(first, str)):
-        from entanglement.data.features import from_frame
+        from entanglement.data.features import read_frame
 
-        return from_frame(source, request)
-    if _is_array(source):
-        return _from_array("arrays", as_array("arrays", source), request)
+        return read_frame(source, request)
+    if _is_block(source):
+        return read_array("arrays", as_array("arrays", source), request)
     is_stream = isinstance(source, Iterable) or hasattr(source, "__getitem__")
     if not is_stream or isinstance(source, Mapping | bytes):
         forms = "a name, a path, (X, y), a DataFrame, or a torch Dataset or DataLoader"
@@ -233,28 +202,7 @@ def _from_memory(source: Any, request: Request) -> Dataset:
     return read_stream(source, request)
 
 
-def as_pandas(source: Any) -> Any:
-    """A table of any other library, or a list of its rows, as a DataFrame. Anything else stays."""
-    # A Hugging Face Dataset has a `format`, which is "custom" if it transforms its rows.
-    is_hub = hasattr(source, "column_names") and hasattr(source, "format")
-    is_list = isinstance(source, list) and source and isinstance(source[0], Mapping)
-    if is_list or (is_hub and source.format["type"] != "custom"):
-        row = source[0] if len(source) else {}
-        axes = [axes_of(row[key]) for key in row if key not in LABEL_KEYS]
-        # Pictures, token ids and lone vectors are what a model takes, and no columns.
-        if max(axes, default=2) <= is_hub and axes != [1] and "input_ids" not in row:
-            import pandas as pd
-
-            return source.to_pandas()[list(row)] if is_hub else pd.DataFrame(source)
-    elif hasattr(type(source), "columns") and not type(source).__module__.startswith("pandas"):
-        import narwhals
-
-        if (frame := narwhals.from_native(source, pass_through=True)) is not source:
-            return frame.lazy().collect().to_pandas()
-    return source
-
-
-def _is_array(source: Any) -> bool:
+def _is_block(source: Any) -> bool:
     """Whether a source is one block of numbers, rather than a series of pictures or pairs."""
     if not isinstance(source, list | tuple):
         return hasattr(source, "__array__") or hasattr(source, "toarray")
@@ -264,58 +212,31 @@ def _is_array(source: Any) -> bool:
     return not (is_pair or is_picture or isinstance(first, Mapping))
 
 
-def _from_array(name: str, X: np.ndarray, request: Request) -> Dataset:
-    y, label, column = request.y, request.label or "", None
-    if label.lower().endswith(".npy"):
-        if not user_path(label).is_file():
-            raise InputError(f"The file of labels, {label}, does not exist.")
-        y = read_npy(user_path(label))
-    elif X.ndim == 2 and label in map(str, range(-X.shape[1], X.shape[1])):
-        y = X[:, column := int(label)]
-    elif label or (y is None and request.need_labels and name != "arrays"):
-        raise InputError(
-            f"{name}, of the shape {X.shape}, has no labels{f' in {label!r}' * bool(label)}. Give "
-            "--label a .npy file of them or, for vectors, a column's number from 0 (-1: the last)."
-        )
-    y, whole, is_mapped = None if y is None else as_array("y", y), None, isinstance(X, np.memmap)
-    if X.ndim and request.limit and (is_mapped or X.size > arrays.MAX_VALUES):
-        if y is not None and y.shape[:1] != X.shape[:1]:
-            raise InputError(f"{name} has {len(X):,} samples but labels of the shape {y.shape}.")
-        rows = choose_rows(len(X), request.limit, request.seed)
-        check_size(name, (len(rows), *X.shape[1:]))
-        X, y, whole = X[rows], None if y is None else y[rows], y
-    check_size(name, X.shape)
-    if column is not None or is_mapped:  # the result must outlive the file
-        X = np.array(X) if column is None else np.delete(X, column, axis=1)
-    data = from_arrays(name, X, y, request.need_labels)
-    return data if whole is None else replace(data, target=target_of(whole))
-
-
-def prepared(data: Dataset, request: Request, classes: Any, per_class: Any, device: Any) -> Dataset:
+def _prepared(data: Dataset, request: Request) -> Dataset:
+    """Apply the options that mean the same for every source."""
+    like, size = request.like, request.image_size
     has_dropped = {DROPPED, *SPLIT_BY.values()} & set(data.columns.values())
-    if request.drop and not request.like and not has_dropped:
+    if request.drop and not like and not has_dropped:
         raise InputError(f"{data.name} has no columns to choose from. Leave out --drop.")
-    data = _with_keys(of_kind(data, request.target_kind), request)
-    if classes is not None or per_class is not None:
+    data = _with_keys(data.with_target_kind(request.target_kind), request)
+    data = _in_classes(data, like.classes if like else (), request.need_labels)
+    if request.classes or request.per_class:
         data.need_classes("Choosing by class")
-    data = _in_classes(data, request.like.classes if request.like else (), request.need_labels)
-    if classes is not None or per_class is not None:
-        most = None if per_class is None else check_integer("per_class", per_class, 1)
-        codes = range(len(data.classes)) if classes is None else set(map(data.class_index, classes))
+        codes = set(map(data.class_index, request.classes or ())) or range(len(data.classes))
         members = (np.flatnonzero(data.y == code) for code in codes)
-        kept = [rows[choose_rows(len(rows), most, request.seed)] for rows in members]
+        kept = [rows[choose_rows(len(rows), request.per_class, request.seed)] for rows in members]
         data = data.take(np.sort(np.concatenate(kept)))
     embeds = request.embed not in (None, data.encoding.model)
-    resizes = request.size and data.is_images and data.X.shape[1:3] != (request.size,) * 2
+    resizes = size and data.is_images and data.X.shape[1:3] != (size, size)
     if request.limit and request.limit < len(data.y) and (embeds or resizes):
         data = data.take(choose_rows(len(data.y), request.limit, request.seed))
-    data = _at_size(data, request.size)
+    data = _at_size(data, size)
     if embeds:
         from entanglement.data.embedding import embedded
 
-        data = embedded(data, str(request.embed), request.size, device, request.like)
-    if request.like and request.like.shape:
-        data = _in_shape(data, request.like.shape)
+        data = embedded(data, request)
+    if like and like.shape:
+        data = _in_shape(data, like.shape)
     names = data.classes if data.target.kind == "classes" else ()
     encoding = replace(data.encoding, shape=data.X.shape[1:], classes=names)
     encoding = replace(encoding, has_numbers=data.has_numbers)
@@ -330,9 +251,9 @@ def _with_keys(data: Dataset, request: Request) -> Dataset:
         if name is None and isinstance(option, str):
             keys = others
         elif name is None:
-            from entanglement.data.columns import asked_key, cells_of
+            from entanglement.data.columns import key_of_values
 
-            keys = (*others, asked_key(role, cells_of(role, option, len(data.y))))
+            keys = (*others, key_of_values(role, role, option, len(data.y)))
         elif key := next((k for k in keys if k.role == role and _is_key(k, name, data)), None):
             keys = (*others, key._replace(standing="asked"))
             data = data.without(key.name, note=SPLIT_BY[role])
@@ -364,9 +285,9 @@ def _in_classes(data: Dataset, known: tuple[str, ...], need_labels: bool) -> Dat
     return replace(data, y=codes[data.y], classes=tuple(classes.tolist()), labels=labels)
 
 
-def shrunk(data: Dataset, request: Request) -> Dataset:
+def _shrunk(data: Dataset, request: Request) -> Dataset:
     """Resize a file's images if they are large, as those of a folder would be."""
-    if not data.is_images or request.size or request.embed or request.like:
+    if not data.is_images or request.image_size or request.embed or request.like:
         return data
     size, warnings = default_size(data.name, [data.X.shape[1:3]])
     return replace(_at_size(data, size), warnings=(*data.warnings, *warnings))

@@ -1,4 +1,4 @@
-"""The named data sets: their official files, where those come from, and their class names."""
+"""The named data sets and the built-in photos: where their files are, and how they are read."""
 
 import gzip
 import importlib.util
@@ -86,7 +86,28 @@ def load_named(name: str, split: str, root: Path) -> Dataset:
         ) from error
 
 
-def sklearn_file(*parts: str) -> Path:
+def photo_crops(count: int, size: int, seed: int = 0) -> Dataset:
+    """Random 192-pixel squares shrunk to ``size``, from each photo in turn, labelled by photo.
+
+    The first crops are the same whatever ``count`` is.
+    """
+    from PIL import Image
+
+    photos = [
+        Image.fromarray(read_image(_sklearn_file("images", f"{n}.jpg"), None)) for n in PHOTOS
+    ]
+    y = np.arange(count, dtype=np.int64) % len(PHOTOS)
+    places = np.random.default_rng(seed).random((count, 2))
+    X = np.empty((count, size, size, 3), dtype=np.uint8)
+    for row, place in enumerate(places):
+        source = photos[y[row]]
+        left, top = (place * (np.array(source.size) - CROP_PIXELS + 1)).astype(int)
+        box = (left, top, left + CROP_PIXELS, top + CROP_PIXELS)
+        X[row] = source.resize((size, size), Image.Resampling.BILINEAR, box)
+    return Dataset("photos", X, y, PHOTOS, np.array(PHOTOS), target=Target("classes", 2))
+
+
+def _sklearn_file(*parts: str) -> Path:
     """A data file that scikit-learn ships, found in 0.01 CPU-seconds where importing takes 1.9."""
     spec = importlib.util.find_spec("sklearn")
     if spec is None or spec.origin is None:
@@ -95,7 +116,41 @@ def sklearn_file(*parts: str) -> Path:
 
 
 def _download(name: str, files: Sequence[str], root: Path, folder: Path) -> None:
-    download_all(name, URLS[name], {file: MD5[name][file] for file in files}, root, folder)
+    """Put each file or, of an archive, its files in ``folder``. A failure leaves nothing behind."""
+    site = URLS[name]
+    for done, file in enumerate(files):
+        try:
+            _install(site, file, MD5[name][file], root, folder)
+        except (OSError, ValueError, tarfile.TarError) as error:
+            steps = "\n".join(
+                f"  unpack {site}{missing} in {root}, so that {folder} holds its files"
+                if missing.endswith(".tar.gz")
+                else f"  save {site}{missing} as {folder / missing}"
+                for missing in files[done:]
+            )
+            raise InputError(
+                f"{name} is not in {root}, and downloading it failed: {error}\n"
+                f"Point --data-dir or NASPROBE_DATA at a folder that has it, or by hand:\n{steps}"
+            ) from error
+
+
+def _install(site: str, file: str, md5: str, root: Path, folder: Path) -> None:
+    import pooch
+
+    root.mkdir(parents=True, exist_ok=True)
+    log, unpack = pooch.get_logger(), pooch.Untar() if file.endswith(".tar.gz") else None
+    with ExitStack() as stack:
+        stack.callback(setattr, log, "disabled", log.disabled)
+        log.disabled = True  # it would name the scratch folder
+        # The scratch folder is on the destination's file system, so each move is atomic.
+        scratch = stack.enter_context(scratch_folder(root))
+        # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
+        bar = stack.enter_context(progress_bar(file, 1, unit="B", unit_scale=True))
+        downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
+        fetched = pooch.retrieve(site + file, f"md5:{md5}", file, scratch, unpack, downloader)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in map(Path, fetched if unpack else [fetched]):
+            path.replace(folder / path.name)
 
 
 def _record(file: Path) -> dict[str, Any]:
@@ -168,64 +223,8 @@ def _idx(name: str, folder: str, names: Sequence[str] | None, root: Path, split:
 def _digits(root: Path, split: str) -> Contents:
     if split != "train":
         raise MissingSplit("digits has no test split. Leave out --split.")
-    table = np.loadtxt(sklearn_file("data", "digits.csv.gz"), delimiter=",", dtype=np.int64)
+    table = np.loadtxt(_sklearn_file("data", "digits.csv.gz"), delimiter=",", dtype=np.int64)
     return table[:, :-1].reshape(-1, 8, 8, 1), table[:, -1], None
-
-
-def download_all(name: str, site: str, md5s: Mapping[str, str], root: Path, folder: Path) -> None:
-    """Fetch and check each file, and put it or, of an archive, its files in ``folder``."""
-    for done, file in enumerate(md5s):
-        try:
-            _install(site, file, md5s[file], root, folder)
-        except (OSError, ValueError, tarfile.TarError) as error:
-            steps = "\n".join(
-                f"  unpack {site}{missing} in {root}, so that {folder} holds its files"
-                if missing.endswith(".tar.gz")
-                else f"  save {site}{missing} as {folder / missing}"
-                for missing in list(md5s)[done:]
-            )
-            raise InputError(
-                f"{name} is not in {root}, and downloading it failed: {error}\n"
-                f"Point --data-dir or NASPROBE_DATA at a folder that has it, or by hand:\n{steps}"
-            ) from error
-
-
-def _install(site: str, file: str, md5: str, root: Path, folder: Path) -> None:
-    import pooch
-
-    root.mkdir(parents=True, exist_ok=True)
-    log, unpack = pooch.get_logger(), pooch.Untar() if file.endswith(".tar.gz") else None
-    with ExitStack() as stack:
-        stack.callback(setattr, log, "disabled", log.disabled)
-        log.disabled = True  # it would name the scratch folder
-        # The scratch folder is on the destination's file system, so each move is atomic.
-        scratch = stack.enter_context(scratch_folder(root))
-        # pooch tests the bar for truth, which a tqdm bar with no total yet fails.
-        bar = stack.enter_context(progress_bar(file, 1, unit="B", unit_scale=True))
-        downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
-        fetched = pooch.retrieve(site + file, f"md5:{md5}", file, scratch, unpack, downloader)
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in map(Path, fetched if unpack else [fetched]):
-            path.replace(folder / path.name)
-
-
-def photo_crops(count: int, size: int, seed: int = 0) -> Dataset:
-    """Random 192-pixel squares shrunk to ``size``, from each photo in turn, labelled by photo.
-
-    The first crops are the same whatever ``count`` is.
-    """
-    from PIL import Image
-
-    photos = [Image.fromarray(read_image(sklearn_file("images", f"{n}.jpg"), None)) for n in PHOTOS]
-    y = np.arange(count, dtype=np.int64) % len(PHOTOS)
-    places = np.random.default_rng(seed).random((count, 2))
-    X = np.empty((count, size, size, 3), dtype=np.uint8)
-    for row, place in enumerate(places):
-        source = photos[y[row]]
-        left, top = (place * (np.array(source.size) - CROP_PIXELS + 1)).astype(int)
-        box = (left, top, left + CROP_PIXELS, top + CROP_PIXELS)
-        X[row] = source.resize((size, size), Image.Resampling.BILINEAR, box)
-    return Dataset("photos", X, y, PHOTOS, np.array(PHOTOS), target=Target("classes", 2))
 
 
 READERS: Mapping[str, Callable[[Path, str], Contents]] = {

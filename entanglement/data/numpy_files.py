@@ -4,8 +4,9 @@ import pickle
 import zipfile
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,8 +14,9 @@ import numpy as np
 from numpy._core import multiarray, numeric
 from numpy.lib import format as formats
 
-from entanglement.common import InputError, MissingSplit
-from entanglement.data.arrays import check_size
+from entanglement.common import InputError, MissingSplit, path_text, user_path
+from entanglement.data.arrays import as_array, check_size, choose_rows, is_too_large, target_of
+from entanglement.data.dataset import GROUP_NAME, TIME_NAME, Dataset, Request, SplitKey, from_arrays
 
 SAMPLE_KEYS = ("x", "data", "images", "features", "inputs", "embeddings", "arr_0")
 LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
@@ -40,34 +42,87 @@ def read_npy(path: Path) -> np.ndarray:
         return np.load(path, mmap_mode="r")
 
 
-def read_npz(path: Path, split: str, label: str | None) -> tuple[np.ndarray, Any, int]:
-    """The samples of a split, their labels or ``None``, and how many rows `prune` has copied."""
+def read_array(name: str, X: np.ndarray, request: Request) -> Dataset:
+    """An array in memory or from `read_npy`, with labels from y, a column or a second file."""
+    y, label, column = request.y, request.label or "", None
+    if label.lower().endswith(".npy"):
+        if not user_path(label).is_file():
+            raise InputError(f"The file of labels, {label}, does not exist.")
+        y = read_npy(user_path(label))
+    elif X.ndim == 2 and label in map(str, range(-X.shape[1], X.shape[1])):
+        y = X[:, column := int(label)]
+    elif label or (y is None and request.need_labels and name != "arrays"):
+        raise InputError(
+            f"{name}, of the shape {X.shape}, has no labels{f' in {label!r}' * bool(label)}. Give "
+            "--label a .npy file of them or, for vectors, a column's number from 0 (-1: the last)."
+        )
+    y, whole, is_mapped = None if y is None else as_array("y", y), None, isinstance(X, np.memmap)
+    if X.ndim and request.limit and (is_mapped or is_too_large(X.shape)):
+        if y is not None and y.shape[:1] != X.shape[:1]:
+            raise InputError(f"{name} has {len(X):,} samples but labels of the shape {y.shape}.")
+        rows = choose_rows(len(X), request.limit, request.seed)
+        check_size(name, (len(rows), *X.shape[1:]))
+        X, y, whole = X[rows], None if y is None else y[rows], y
+    check_size(name, X.shape)
+    if column is not None or is_mapped:  # the result must outlive the file
+        X = np.array(X) if column is None else np.delete(X, column, axis=1)
+    data = from_arrays(name, X, y, request.need_labels)
+    return data if whole is None else replace(data, target=target_of(whole))
+
+
+def read_npz(path: Path, request: Request) -> Dataset:
     with _explained(path), zipfile.ZipFile(path) as archive:
         keys = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
-        samples = _find_key(keys, SAMPLE_KEYS, split)
-        if samples is None and split == "train":
-            others = [key for key in keys if key != (label or _find_key(keys, LABEL_KEYS, split))]
-            samples = others[0] if len(others) == 1 else None
-        if samples is None:
-            wanted = "X and y" if split == "train" else "X_test and y_test"
-            raise MissingSplit(
-                f"Can't tell which array of {path} holds the {split} samples. "
-                f"It has: {', '.join(keys)}. Save them as {wanted}."
+        samples, labels = _samples_and_labels(path, keys, request)
+        X, y = _read_member(archive, samples), labels and _read_member(archive, labels)
+        y = y if request.y is None else request.y
+        if y is None and request.need_labels:
+            raise InputError(
+                f"{path} has no labels. Save them in it as y, or name them by --label."
             )
-        if label is not None and label not in keys:
-            raise InputError(f"{path} has no array {label!r}. Choose from: {', '.join(keys)}.")
-        labels = label or _find_key(keys, LABEL_KEYS, split)
+        data = from_arrays(path_text(path), X, y, request.need_labels)
+        data = replace(data, split_keys=tuple(_split_keys(archive, keys, len(data.y), request)))
         copies = np.count_nonzero(_read_member(archive, "is_copy")) if "is_copy" in keys else 0
-        return _read_member(archive, samples), labels and _read_member(archive, labels), int(copies)
+    warning = (
+        f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "
+        "held-out results look too good. Prune with --no-refill to avoid that."
+    )
+    return replace(data, warnings=(warning,)) if copies else data
 
 
-def read_side_arrays(path: Path, split: str, wanted: Callable[[str], Any]) -> dict[str, np.ndarray]:
-    """The ``wanted`` arrays of a split, by their names less ``_train`` or ``_test``."""
-    with _explained(path), zipfile.ZipFile(path) as archive:
-        keys = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
-        stems = filter(wanted, dict.fromkeys(key.removesuffix(f"_{split}") for key in keys))
-        members = {stem: _find_key(keys, [stem.lower()], split) for stem in stems}
-        return {stem: _read_member(archive, key) for stem, key in members.items() if key}
+def _samples_and_labels(path: Path, keys: list[str], request: Request) -> tuple[str, str | None]:
+    """The names of these two arrays."""
+    samples = _find_key(keys, SAMPLE_KEYS, request.split)
+    labels = request.label or _find_key(keys, LABEL_KEYS, request.split)
+    others = [key for key in keys if key != labels]
+    if samples is None and (request.split != "train" or len(others) != 1):
+        wanted = "X and y" if request.split == "train" else "X_test and y_test"
+        raise MissingSplit(
+            f"Can't tell which array of {path} holds the {request.split} samples. "
+            f"It has: {', '.join(keys)}. Save them as {wanted}."
+        )
+    if request.label not in (None, *keys):
+        raise InputError(f"{path} has no array {request.label!r}. Choose from: {', '.join(keys)}.")
+    return samples or others[0], labels
+
+
+def _split_keys(
+    archive: zipfile.ZipFile, keys: list[str], count: int, request: Request
+) -> Iterator[SplitKey]:
+    """The arrays that were asked for as groups or times, and those that are named like one."""
+    asked = {name: role for role, name in request.key_columns.items()}
+    for name in dict.fromkeys(key.removesuffix(f"_{request.split}") for key in keys):
+        is_group = GROUP_NAME.search(name.removesuffix("s")) or name.lower().endswith("_id")
+        role = asked.get(name, "group" if is_group else "time" if TIME_NAME.search(name) else None)
+        if not role or not (key := _find_key(keys, [name.lower()], request.split)):
+            continue
+        values = _read_member(archive, key)
+        is_usable = values.shape == (count,) and name != request.label and not request.limit
+        if name in asked or is_usable:
+            from entanglement.data.columns import key_of_values
+
+            with suppress(*[InputError] * (name not in asked)):
+                yield key_of_values(role, name, values, count)._replace(standing="named")
 
 
 def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:

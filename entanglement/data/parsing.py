@@ -1,22 +1,16 @@
 """Text as people write it: blanks, numbers and categories in a cell, and the rows of a CSV."""
 
-import csv
-import io
 import itertools
 import re
 import statistics
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from entanglement.common import FORMULA_STARTS, InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "?", ".", "-", "\u2013")
 TRUTH_VALUES = {"true": "1", "false": "0"}
@@ -116,32 +110,10 @@ class Delimited:
         self.head = text[: len(text) - sum(len(row.text) for row in rows[start:])]
         self.rows = self._samples(rows[start:], len(self.columns), are_new)
 
-    def parse(self, as_text: Collection[int]) -> "pd.DataFrame":
-        """The cells, by line and column number. Columns of plain numbers come as numbers."""
-        import pandas as pd
-
-        numbers = range(len(self.columns))
-        texts = [self.delimiter.join(map(str, numbers))]
-        texts += [row.text.rstrip("\r\n") if row.filled else "" for row in self.rows]
-        with warnings.catch_warnings():
-            # pandas 3.1 retires the option, without which earlier ones misread the last digit.
-            warnings.filterwarnings("ignore", ".*float_precision")
-            cells = pd.read_csv(
-                io.BytesIO(("\n".join(texts) + "\n").encode()),
-                sep=self.delimiter,
-                quoting=csv.QUOTE_NONE if self._quoted == NO_QUOTES else csv.QUOTE_MINIMAL,
-                decimal=self.decimal,
-                usecols=numbers,
-                converters=dict.fromkeys(as_text, str),  # dtype= is slow on thousands of columns
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,  # or each chunk of a column gets a type of its own
-                float_precision="round_trip",
-            )
-        return cells.set_axis([row.line for row in self.rows])
+    @property
+    def has_quotes(self) -> bool:
+        """Whether quotes enclose cells, or are text like any other."""
+        return self._quoted != NO_QUOTES
 
     def _cut(self, text: str) -> Iterator[Row]:
         mark, quoted, line = self.delimiter, re.compile(self._quoted), 1
@@ -154,7 +126,7 @@ class Delimited:
             are_rows = {part.count(mark) for part in lines} == {width - 1} and row.count(mark) >= 4
             swallows = len(lines) > 1 and (are_rows or re.search(rf"\x01[^{mark}\s]", outline))
             is_open = '"' in outline and re.search(rf'(^|{mark}) *"', outline)
-            if swallows or (is_open and self._quoted != NO_QUOTES):
+            if swallows or (is_open and self.has_quotes):
                 problem = f"{self.name}, line {line} opens a quote that is not closed"
                 raise InputError(f"{problem}. Close it or delete it.")
             end = len(row.rstrip(f'{mark} \t\r\n"`'))

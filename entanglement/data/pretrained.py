@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,12 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common import InputError, entries, import_extra, own_random_state, user_path
+from entanglement.common import (
+    InputError,
+    entries,
+    full_precision,
+    import_extra,
+    own_random_state,
+    resolve_device,
+    user_path,
+)
 
 MOST_TOKENS = 512  # where a model declares no length for its embeddings
 STEADINESS = 1e-3  # as a share of an embedding's largest value
 WITH_STEPS = "+steps"  # offline, a commit may be cached without the files that declare them
 TASK_HEADS = "For", "LMHead", "DoubleHeads"  # in the name of a model's class
+# In the order that sentence-transformers joins them in, each with its flag in older files.
+POOLING_FLAGS = {
+    "cls": "cls_token",
+    "max": "max_tokens",
+    "mean": "mean_tokens",
+    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "weightedmean": "weightedmean_tokens",
+    "lasttoken": "lasttoken",
+}
 
 
 class Pretrained:
@@ -92,8 +110,6 @@ class Pretrained:
         """The first sample, which is the most padded, goes through once more on its own."""
         import torch
 
-        from entanglement.common import full_precision
-
         device, runs = str(self._model.device), []
         for seed, part in enumerate((samples, samples[:1])):
             in_float32 = torch.autocast(self._model.device.type, enabled=False)
@@ -118,8 +134,6 @@ class Pretrained:
     def _embed_texts(self, texts: Sequence[str]) -> Any:
         import torch
 
-        from entanglement.data.sentence_models import pooled
-
         tokenizer, model, steps = self._tokenizer, self._model, self._steps
         kind = model.config.model_type
         is_padded_in_full = "siglip" in kind  # it reads the last position, and was trained so
@@ -142,7 +156,7 @@ class Pretrained:
         if has_own_pooling and not modes and not self.is_bare:
             return _features(output)
         states, mask = output.last_hidden_state, inputs["attention_mask"]
-        return torch.cat([pooled(states, mask, mode) for mode in modes or ["mean"]], 1)
+        return torch.cat([_pooled(states, mask, mode) for mode in modes or ["mean"]], 1)
 
     def _length(self) -> int:
         if self._steps and self._steps.length:
@@ -175,16 +189,12 @@ class Pretrained:
         return states.mean((2, 3) if states.ndim == 4 else 1)
 
     @cached_property
-    def _steps(self) -> Any:
-        from entanglement.data.sentence_models import SentenceSteps
-
-        return SentenceSteps(self._file) if self._has_steps else None
+    def _steps(self) -> "_SentenceSteps | None":
+        return _SentenceSteps(self._file) if self._has_steps else None
 
     @cached_property
     def _model(self) -> Any:
         import torch
-
-        from entanglement.common import resolve_device
 
         device, config = resolve_device(self.device), self._load("AutoConfig")
         if hasattr(config, "mask_ratio"):
@@ -262,3 +272,115 @@ def _features(output: Any) -> Any:
         if key in output:
             return output[key]
     raise ValueError("it gives no embedding")
+
+
+class _SentenceSteps:
+    """What a sentence-transformers model declares around its transformer, without that library.
+
+    A step that is not known is a ``ValueError``.
+
+    Attributes:
+        folder: That of the transformer, within the model's.
+        length: The most tokens, if the model says.
+        modes: How the tokens are pooled; empty if the transformer does that itself.
+    """
+
+    def __init__(self, find: Callable[[str], Path | None]) -> None:
+        """``find`` gives one of the model's files by its name, if there is such a file."""
+        self._find = find
+        first, *later = self._read("modules.json")
+        if _kind(first) not in ("Transformer", "CLIPModel"):
+            raise ValueError(f"its step {first['type']} is not supported")
+        self.folder: str = first["path"]
+        settings = self._read(self.folder, "sentence_bert_config.json")
+        settings |= self._read("config_sentence_transformers.json")
+        _check(settings, model_type="SentenceTransformer", transformer_task="feature-extraction")
+        _check(settings, processing_kwargs={}, model_args={}, tokenizer_args={}, config_args={})
+        self.length: int | None = settings.get("max_seq_length")
+        self._is_lowered, self._width = settings.get("do_lower_case"), settings.get("truncate_dim")
+        prompts = settings.get("prompts") or {}
+        self._prompt = prompts.get(settings.get("default_prompt_name")) or ""
+        self.modes: list[str] = []
+        if later and _kind(later[0]) == "Pooling":
+            self.modes = self._modes(self._read(later.pop(0)["path"], "config.json"))
+        self._layers = [self._layer(step) for step in later]
+
+    def prepared(self, text: str) -> str:
+        return (self._prompt + text).lower() if self._is_lowered else self._prompt + text
+
+    def finished(self, vectors: Any) -> Any:
+        for layer in self._layers:
+            vectors = layer(vectors)
+        return vectors[:, : self._width]
+
+    def _modes(self, settings: dict[str, Any]) -> list[str]:
+        if self._prompt:
+            _check(settings, include_prompt=True)
+        flags = [
+            mode for mode, flag in POOLING_FLAGS.items() if settings.get(f"pooling_mode_{flag}")
+        ]
+        named = settings.get("pooling_mode") or flags or "mean"
+        return [named] if isinstance(named, str) else named
+
+    def _layer(self, step: dict[str, str]) -> Callable:
+        from torch import nn
+
+        if _kind(step) not in ("Normalize", "Dense"):
+            raise ValueError(f"its step {step['type']} is not supported")
+        settings = self._read(step["path"], "config.json")
+        _check(settings, module_input_name="sentence_embedding", use_residual=False)
+        if _kind(step) == "Normalize":
+            return nn.functional.normalize
+        name = settings.get("activation_function", "torch.nn.Tanh")
+        if not name.startswith("torch.nn."):
+            raise ValueError(f"its activation {name} is not one of torch's")
+        activation, weights = getattr(nn, name.rpartition(".")[2])(), self._weights(step["path"])
+        weight = weights["linear.weight"].float()
+        bias = weights["linear.bias"].float() if settings.get("bias", True) else None
+        return lambda vectors: activation(nn.functional.linear(vectors, weight, bias))
+
+    def _weights(self, folder: str) -> dict[str, Any]:
+        import torch
+        from safetensors.torch import load_file
+
+        if file := self._find(f"{folder}/model.safetensors"):
+            return load_file(file)
+        if file := self._find(f"{folder}/pytorch_model.bin"):
+            return torch.load(file, "cpu", weights_only=True)
+        raise ValueError(f"{folder} has no weights")
+
+    def _read(self, *parts: str) -> Any:
+        file = self._find("/".join(filter(None, parts)))
+        return json.loads(file.read_bytes()) if file else {}
+
+
+def _pooled(states: Any, mask: Any, mode: str) -> Any:
+    """A vector for each text, from its tokens' ``states``. The padding is at the end."""
+    mask = mask[..., None].to(states)
+    lengths = mask.sum(1).clamp(min=1)
+    match mode:
+        case "cls":
+            return states[:, 0]
+        case "lasttoken":
+            return states[range(len(states)), lengths[:, 0].long() - 1]
+        case "max":
+            return states.masked_fill(mask == 0, -np.inf).amax(1)
+        case "mean":
+            return (states * mask).sum(1) / lengths
+        case "mean_sqrt_len_tokens":
+            return (states * mask).sum(1) / lengths.sqrt()
+        case "weightedmean":
+            weights = mask.cumsum(1) * mask
+            return (states * weights).sum(1) / weights.sum(1).clamp(min=1)
+    raise ValueError(f"its pooling {mode!r} is not supported")
+
+
+def _kind(step: dict[str, str]) -> str:
+    """Empty for a class of the model's own."""
+    return step["type"].rpartition(".")[2] * step["type"].startswith("sentence_transformers.")
+
+
+def _check(settings: dict[str, Any], **supported: Any) -> None:
+    for name, value in supported.items():
+        if settings.get(name) not in (None, value):
+            raise ValueError(f"its {name} of {settings[name]!r} is not supported")

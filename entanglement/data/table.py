@@ -1,11 +1,14 @@
 """A table from any source: its cells as text or as numbers, and messages that name a cell."""
 
+import csv
+import io
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 import pandas as pd
@@ -50,7 +53,7 @@ class Table:
         """The rows as the source has them: for a text file, every cell as text."""
         if self.file is None:
             return self.cells
-        cells = self.file.parse(range(len(self.columns))).fillna("")
+        cells = _parsed(self.file, range(len(self.columns))).fillna("")
         return cells.set_axis(self.columns, axis=1).reset_index(drop=True)
 
     def refuse(self, column: int, bad: Any, problem: str) -> None:
@@ -138,7 +141,7 @@ def read_table(
         )
     is_sheet = suffix in (".xlsx", ".xls", ".ods")
     try:
-        text, warnings = _sheet(path, known_names) if is_sheet else (path.read_bytes().decode(), [])
+        text, notes = _sheet(path, known_names) if is_sheet else (path.read_bytes().decode(), [])
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     names: list[str] | None = [] if is_sheet else None
@@ -151,8 +154,34 @@ def read_table(
             text = "\n".join(",".join(_words(line)) for line in text.split("\n"))
     file = Delimited(name, text, known_names, are_new, names)
     columns = list(map(clean, file.columns))
-    cells = file.parse(as_text(columns) if as_text else range(len(columns)))
-    return Table(name, columns, cells, warnings + file.warnings, file)
+    cells = _parsed(file, as_text(columns) if as_text else range(len(columns)))
+    return Table(name, columns, cells, notes + file.warnings, file)
+
+
+def _parsed(file: Delimited, as_text: Collection[int]) -> pd.DataFrame:
+    """The cells, by line and column number. Columns of plain numbers come as numbers."""
+    numbers = range(len(file.columns))
+    texts = [file.delimiter.join(map(str, numbers))]
+    texts += [row.text.rstrip("\r\n") if row.filled else "" for row in file.rows]
+    with catch_warnings():
+        # pandas 3.1 retires the option, without which earlier ones misread the last digit.
+        filterwarnings("ignore", ".*float_precision")
+        cells = pd.read_csv(
+            io.BytesIO(("\n".join(texts) + "\n").encode()),
+            sep=file.delimiter,
+            quoting=csv.QUOTE_MINIMAL if file.has_quotes else csv.QUOTE_NONE,
+            decimal=file.decimal,
+            usecols=numbers,
+            converters=dict.fromkeys(as_text, str),  # dtype= is slow on thousands of columns
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,  # or each chunk of a column gets a type of its own
+            float_precision="round_trip",
+        )
+    return cells.set_axis([row.line for row in file.rows])
 
 
 def _sheet(path: Path, known_names: Collection[str]) -> tuple[str, list[str]]:
@@ -175,8 +204,8 @@ def _sheet(path: Path, known_names: Collection[str]) -> tuple[str, list[str]]:
     except CalamineError as error:
         raise InputError(f"Can't read {path} as a spreadsheet ({error}). Save it again.") from error
     best = max(names, key=fitness)
-    warnings = [f"{path}: only the sheet {best!r} was read."] if names[1:] else []
-    return sheets[best].to_csv(header=False, index=False, lineterminator="\r\n"), warnings
+    notes = [f"{path}: only the sheet {best!r} was read."] if names[1:] else []
+    return sheets[best].to_csv(header=False, index=False, lineterminator="\r\n"), notes
 
 
 def _from_arff(name: str, text: str) -> tuple[str, list[str]]:

@@ -32,6 +32,7 @@ class Samples:
         example: The user's example batch, in its own order and with any rows that repeat.
         is_stand_in: Whether they are the built-in photos, which say nothing of the user's inputs.
         targets: A row of numbers for each sample, which for a class is one-hot.
+        more: `MOST_LABELLED` samples of a narrow table, which spare reading it again.
     """
 
     name: str
@@ -40,10 +41,11 @@ class Samples:
     values: Tensor | None = None
     given: Batch = None
     warnings: tuple[str, ...] = ()
-    is_stand_in: bool = False
+    targets: Tensor | None = None
     ids: Tensor | None = None
     example: Batch = None
-    targets: Tensor | None = None
+    is_stand_in: bool = False
+    more: "Samples | None" = None
 
     def digest(self, with_targets: bool = False) -> str:
         shape = self.tasks[0].input_shape if self.values is None else tuple(self.values.shape[1:])
@@ -89,17 +91,6 @@ class Samples:
             return False
         needed = vocabulary_of(self.given)
         return needed <= (task.vocabulary or 0) if needed else not task.vocabulary
-
-
-def target_rows(y: np.ndarray, are_classes: bool) -> Tensor | None:
-    """Numbers are standardised, with the mean in their gaps. ``None`` if they tell nothing."""
-    y = y.reshape(len(y), -1)
-    if are_classes:
-        rows = y == np.unique(y)
-    else:
-        known = np.ma.masked_invalid(y.astype(float))
-        rows = ((known - known.mean(0)) / known.std(0)).filled(0)
-    return torch.tensor(rows, dtype=torch.float32) if (rows != rows[0]).any() else None
 
 
 def vocabulary_of(batch: Batch) -> int | None:

@@ -10,9 +10,9 @@ from PIL import Image
 from sklearn.datasets import load_diabetes
 from torch.utils.data import DataLoader, TensorDataset
 
-from entanglement.data import load_dataset, target_of
+from entanglement.data import load_dataset, streams
+from entanglement.data.arrays import target_of
 from nasprobe import Scorer, build
-from nasprobe.inputs import sources
 from nasprobe.picking.models import task_of
 
 ROWS = 600
@@ -90,7 +90,7 @@ def test_whole_numbers_are_classes_only_if_they_look_like_codes(y, kind):
 
 
 def test_a_part_of_the_rows_may_miss_classes(monkeypatch, tmp_path):
-    monkeypatch.setattr(sources, "MOST_VALUES", 0)
+    monkeypatch.setattr(streams, "MOST_VALUES", 0)
     assert 590 < Scorer("mlp", Rows(VECTORS, np.arange(ROWS))).protocol.task.classes <= 600
     for number, pixels in enumerate(RANDOM.integers(0, 256, (300, 2, 2), np.uint8)):
         (tmp_path / str(number)).mkdir()
@@ -113,7 +113,7 @@ def test_the_vocabulary_covers_an_id_in_the_last_row(tmp_path):
 
 
 def test_an_endless_source_of_ids_is_read_in_part(monkeypatch):
-    monkeypatch.setattr(sources, "MOST_TEXTS", (300, 300))
+    monkeypatch.setattr(streams, "MOST_TEXTS", (300, 300))
     protocol = Scorer("transformer", ((np.arange(4) + n, 0) for n in itertools.count())).protocol
     assert protocol.task.vocabulary == 256 + 300 + 3
     assert "vocabulary covers" in protocol.data.warnings[0]
