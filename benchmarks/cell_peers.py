@@ -12,7 +12,7 @@ from reference import TASKS, nb201, print_table, truth_table
 
 from entanglement.common import showing_progress
 from nasprobe import Scorer
-from nasprobe.evaluation.agreement import kendall, spearman, spearman_top_decile, top_accuracy
+from nasprobe.measures.agreement import kendall, spearman, spearman_top_decile, top_accuracy
 from nasprobe.methods.geometry import BLOCK_WEIGHTS
 
 PEERS = "zico", "naswot", "synflow", "flops", "params"

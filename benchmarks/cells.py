@@ -13,7 +13,7 @@ from reference import TASKS, nb101, nb201, print_table, random_cells, xautodl_ne
 
 from entanglement.common import showing_progress
 from nasprobe import Scorer, search
-from nasprobe.evaluation.agreement import kendall, spearman
+from nasprobe.measures.agreement import kendall, spearman
 
 BUDGETS = [1000 * limit for limit in (150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)]
 NB101_CELLS = 1000

@@ -14,7 +14,7 @@ from ranking import THIRTEEN, Run, available, interval, lead, spearman
 from reference import print_table
 from scipy.stats import rankdata
 
-from nasprobe.methods.calibration import SUMMARY_READINGS, fit_calibration
+from nasprobe.methods.calibration import SUMMARY_TERMS, fit_calibration
 from nasprobe.methods.general import CONSTANTS, Constants, Structure, general_score
 from nasprobe.methods.geometry import Screen
 from nasprobe.result import make_result
@@ -240,7 +240,7 @@ def calibration() -> None:
 
 
 def _as_result(row: dict):
-    kept = ["arch", "index", "score", "status", "params", "flops", "method", *SUMMARY_READINGS[:-1]]
+    kept = ["arch", "index", "score", "status", "params", "flops", "method", *SUMMARY_TERMS[:-1]]
     readings = {name: value for name, value in row["readings"].items() if "grid" not in name}
     return make_result({name: row[name] for name in kept} | {"readings": readings})
 

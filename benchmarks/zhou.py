@@ -113,7 +113,7 @@ def print_claims(runs: pd.DataFrame) -> None:
         ]
         for name in ANGLES + DIMENSIONS
     ]
-    print_table(["measure", "5% to 95%", "sd over draws", "Spearman", "KS distance"], rows)
+    print_table(["measure", "5% to 95%", "sd over inits", "Spearman", "KS distance"], rows)
     regions = {f"`{name}` <= {most}": runs[name] <= most for name, most in REGIONS.items()}
     regions |= {"`fisher_s` >= 3": runs.fisher_s >= 3, "`rule_top`": runs.rule_top.eq(True)}
     rows = [

@@ -1,6 +1,6 @@
 """``nasprobe evaluate``: how well methods rank networks whose accuracies are known."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +14,6 @@ from entanglement.common import (
     plot_option,
 )
 from nasprobe.cli.options import COUNT, METHOD_HELP, out_option, scorer_options
-
-if TYPE_CHECKING:
-    from nasprobe.evaluation.evaluating import Evaluation
 
 
 @click.command()
@@ -36,14 +33,13 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """Compare scores with trained accuracies. Repeat --method to compare several."""
     from nasprobe.evaluation import evaluating
 
-    found = evaluating.evaluate(**options)
+    evaluation = evaluating.evaluate(**options)
     beside = evaluating.scores_path(options["out"])
     where = f"\nEach network's score is in {beside.name}." if beside else ""
-    emit(found.to_dict(), _describe(found) + where, as_json)
+    emit(evaluation.to_dict(), _describe(evaluation.figures, evaluation.truth) + where, as_json)
 
 
-def _describe(found: "Evaluation") -> str:
-    truth = found.truth
+def _describe(figures: list[dict[str, Any]], truth: dict[str, Any]) -> str:
     header = ["method", "n", "Spearman", "95% interval", "Kendall", "best tenth", "pick", "top 10"]
     spec = ".2f" if truth["percent"] else "#.4g"
     rows = [
@@ -58,7 +54,7 @@ def _describe(found: "Evaluation") -> str:
             number(result["top10_accuracy"], spec),
             number(result["ms_per_arch"], ".1f"),
         ]
-        for result in found.figures
+        for result in figures
     ]
     task = f"{truth['task']} " * (truth["task"] != "data")
     against = f"{task}accuracy, in percent: " if truth["percent"] else ""

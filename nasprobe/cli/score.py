@@ -109,7 +109,7 @@ def score(
     meter = Meter(scorer, selection.limits, selection.front)
     given = [*map(space.parse, archs)]
     if source:
-        from nasprobe.evaluation.arch_files import read_archs  # pandas takes half a second to load
+        from nasprobe.evaluation.arch_tables import read_archs
 
         given += read_archs(source, space.parse)
     if models:

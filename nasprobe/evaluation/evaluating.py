@@ -1,11 +1,12 @@
 """How well methods rank networks whose trained accuracies are known."""
 
+import math
 import os
 import random
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings, simplefilter
@@ -20,14 +21,15 @@ from entanglement.common import (
     InputError,
     check_integer,
     checked_output,
+    printable,
     write_result,
 )
 from entanglement.data import resolve_data_dir
 from nasprobe.caveats import warnings_about
-from nasprobe.evaluation.agreement import CORRELATIONS, judge
-from nasprobe.evaluation.truth import Truth, load_truth
-from nasprobe.evaluation.truth.loading import Source
+from nasprobe.evaluation.arch_tables import Truth
+from nasprobe.evaluation.truth import Source, load_truth
 from nasprobe.inputs.tasks import DATA, get_task
+from nasprobe.measures.agreement import CORRELATIONS, judge, ranks
 from nasprobe.methods import Method, get_method
 from nasprobe.methods.calibration import load_calibration
 from nasprobe.result import NetworkWarning
@@ -37,6 +39,7 @@ from nasprobe.spaces import get_space
 from nasprobe.spaces.nb201 import NasBench201
 
 NAMES = [correlation.__name__ for correlation in CORRELATIONS]
+PANELS_ACROSS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,58 +107,72 @@ def evaluate(
         )
     task = options.get("task")
     task = DATA if task == DATA else get_task(task, options.get("dataset")).name
-    table = _in_percent(load_truth(truth, task, options.get("data_dir"), metric))
-    for path in filter(None, (out, scores_path(out))):
+    table = load_truth(truth, task, options.get("data_dir"), metric).in_percent()
+    for path in (out, scores_path(out)):
         checked_output(path, RESULT_SUFFIXES, [*inputs, table.source])  # it may be in data_dir
     options["space"] = options.get("space") or table.likely_space
-    with _quietly():
+    with catch_warnings():  # these are kept with the evaluation's own
+        simplefilter("ignore", NetworkWarning)
+        simplefilter("ignore", StoreWarning)
         scorers = _scorers(methods, **options)
-    first, rows = scorers[0], list(range(len(table.archs)))
-    if sample and sample < len(rows):
-        rows = random.Random(first.protocol.seed).sample(rows, sample)
-    networks, warnings = table.networks(first.space, rows)
+        figures, scores, warnings = _compare(scorers, table, sample)
 
-    accuracies, figures, scores = table.accuracies[rows], [], {}
+    source = {"source": table.source, "task": scorers[0].protocol.task.name, "split": table.split}
+    settings = _settings(scorers[0], options) | {
+        "truth": truth if isinstance(truth, str | os.PathLike) else None,
+        "metric": metric,
+        "methods": [getattr(method, "name", method) for method in methods],
+        "sample": sample,
+    }
+    about = source | {"percent": table.is_accuracy}
+    evaluation = Evaluation(figures, scores, about, settings, warnings)
+    if out:
+        rows, against = scores.to_dict("records"), {"task": source["task"], "split": table.split}
+        flat = (_flat(of_method) | against for of_method in figures)
+        write_result(out, evaluation.to_dict() | {"scores": rows}, flat)
+        write_result(scores_path(out), None, rows)
+    if plot:
+        from entanglement.common import save_figure  # it loads matplotlib
+
+        save_figure(plot, partial(_figure, evaluation), [*scores.columns[2:], table.split])
+    return evaluation
+
+
+def _compare(
+    scorers: list[Scorer], table: Truth, sample: int | None
+) -> tuple[list[dict[str, Any]], pd.DataFrame, list[str]]:
+    """An `Evaluation`'s figures, scores and warnings."""
+    seed, rows = scorers[0].protocol.seed, list(range(len(table.archs)))
+    if sample and sample < len(rows):
+        rows = random.Random(seed).sample(rows, sample)
+    networks, warnings = table.networks(scorers[0].space, rows)
+    archs, accuracies = [table.archs[row] for row in rows], table.accuracies[rows]
+    figures, scores = [], {}
     for scorer in scorers:
         name, start = scorer.method.name, time.perf_counter()
         if name in scores:
             raise InputError(f"Two of the methods are named {name!r}. Rename one of them.")
-        with _quietly():
-            found = scorer.measure_many(networks)
-        timing = {"ms_per_arch": 1000 * (time.perf_counter() - start) / len(rows)}
-        scores[name] = np.array([result.score for result in found])
-        judged = judge(scores[name], accuracies, first.protocol.seed)
-        figures.append({"method": name} | judged | timing)
-        named = [
-            replace(each, arch=table.archs[row]) for each, row in zip(found, rows, strict=True)
-        ]
-        warnings += warnings_about(scorer, named) + _undefined(figures[-1])
-
-    source = {"source": table.source, "task": first.protocol.task.name, "split": table.split}
-    given = {
-        "truth": truth if isinstance(truth, str | os.PathLike) else None,
-        "metric": metric,
-        "methods": [getattr(each, "name", each) for each in methods],
-        "sample": sample,
-    }
-    evaluation = Evaluation(
-        figures,
-        pd.DataFrame({"arch": [table.archs[row] for row in rows], "accuracy": accuracies} | scores),
-        source | {"percent": table.is_accuracy},
-        _settings(first, options) | given,
-        list(dict.fromkeys(warnings)),
-    )
-    _write(evaluation, out, plot)
-    return evaluation
+        results = scorer.measure_many(networks)
+        milliseconds = 1000 * (time.perf_counter() - start) / len(rows)
+        scores[name] = np.array([result.score for result in results])
+        judged = judge(scores[name], accuracies, seed)
+        figures.append({"method": name, **judged, "ms_per_arch": milliseconds})
+        named = [replace(result, arch=arch) for result, arch in zip(results, archs, strict=True)]
+        warnings += warnings_about(scorer, named)
+        if missing := ", ".join(kind for kind in NAMES if judged[f"{kind}_interval"] is None):
+            warnings.append(
+                f"{name}: too few differing scores and accuracies for {missing}, "
+                "or for its interval."
+            )
+    frame = pd.DataFrame({"arch": archs, "accuracy": accuracies} | scores)
+    return figures, frame, list(dict.fromkeys(warnings))
 
 
 def _distinct(method: Any) -> list[Any]:
     several = method if isinstance(method, Sequence) and not isinstance(method, str) else [method]
     if not several:
         raise InputError("Give at least one method.")
-    spelt = (
-        each.lower() if isinstance(each, str) and ":" not in each else each for each in several
-    )
+    spelt = (one.lower() if isinstance(one, str) and ":" not in one else one for one in several)
     return list(dict.fromkeys(spelt))
 
 
@@ -171,36 +188,12 @@ def _scorers(methods: list[Any], calibration: Any = None, **options: Any) -> lis
     if len(errors) == len(methods):
         raise errors[0]
     pairs = zip(methods, fitted, strict=True)
-    return [Scorer(method=method, calibration=each, **options) for method, each in pairs]
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """These warnings are kept with the evaluation's own."""
-    with catch_warnings():
-        simplefilter("ignore", NetworkWarning)
-        simplefilter("ignore", StoreWarning)
-        yield
-
-
-def _in_percent(table: Truth) -> Truth:
-    """Accuracies are given in percent. Any other metric stays as it is."""
-    values = table.accuracies
-    outside = np.flatnonzero((values < 0) | (values > 100))
-    if not table.is_accuracy or 2 * len(outside) > len(values):
-        return replace(table, is_accuracy=False)
-    if len(outside):
-        note = f"{table.place(outside[0])}: {values[outside[0]]:g} is no percentage. Is it a slip?"
-        return replace(table, is_accuracy=False, warnings=(*table.warnings, note))
-    if values.max() <= 1:
-        note = f"No accuracy in {table.source} is above 1, so they were read as fractions."
-        return replace(table, accuracies=100 * values, warnings=(*table.warnings, note))
-    return table
+    return [Scorer(method=method, calibration=own, **options) for method, own in pairs]
 
 
 def _settings(scorer: Scorer, options: dict[str, Any]) -> dict[str, Any]:
     protocol = scorer.protocol
-    plain = {name: each for name, each in options.items() if isinstance(each, str | os.PathLike)}
+    plain = {key: value for key, value in options.items() if isinstance(value, str | os.PathLike)}
     own = ("method", "method_version", "images_digest", "calibration_digest")
     return {
         "version": VERSION,
@@ -216,16 +209,6 @@ def _settings(scorer: Scorer, options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _undefined(figures: dict[str, Any]) -> list[str]:
-    missing = [name for name in NAMES if figures[f"{name}_interval"] is None]
-    if not missing:
-        return []
-    return [
-        f"{figures['method']}: too few differing scores and accuracies for {', '.join(missing)}, "
-        "or for its interval."
-    ]
-
-
 def _flat(figures: dict[str, Any]) -> dict[str, Any]:
     row = dict(figures)
     for name in NAMES:
@@ -238,15 +221,30 @@ def scores_path(out: Path | None) -> Path | None:
     return out.with_suffix(f".scores{out.suffix}") if out and out.suffix.lower() == ".csv" else None
 
 
-def _write(evaluation: Evaluation, out: Path | None, plot: Path | None) -> None:
-    truth = evaluation.truth
-    source = {name: truth[name] for name in ("task", "split")}
-    if out:
-        scores = evaluation.scores.to_dict("records")
-        figures = (_flat(each) | source for each in evaluation.figures)
-        write_result(out, evaluation.to_dict() | {"scores": scores}, figures)
-        write_result(scores_path(out), None, scores)
-    if plot:
-        from nasprobe.evaluation.plots import plot_scores
+def _figure(evaluation: Evaluation, stand_ins: dict[str, str]) -> Any:
+    """One panel a method. Scores are drawn by rank, since their scales have nothing in common."""
+    from matplotlib.figure import Figure
 
-        plot_scores(plot, evaluation.scores, truth)
+    truth, accuracies = evaluation.truth, evaluation.scores["accuracy"].to_numpy()
+    label = f"{truth['task']} accuracy, %" if truth["percent"] else "trained result"
+    label = label.removeprefix("data ") + " (\N{BLACK DOWN-POINTING TRIANGLE} lower still)"
+    across = min(len(evaluation.figures), PANELS_ACROSS)
+    down = math.ceil(len(evaluation.figures) / across)
+    figure = Figure(figsize=(1 + 3.6 * across, 3.6 * down), layout="constrained")
+    # A few untrainable networks would squeeze all the others into a line.
+    lowest, highest = np.quantile(accuracies, 0.05), accuracies.max()
+    is_low, margin = accuracies < lowest, 0.03 * (highest - lowest) or 1
+    dots: dict = {"s": min(20, 2 + 4000 / len(accuracies)), "linewidths": 0, "rasterized": True}
+    for place, row in enumerate(evaluation.figures):
+        axes, name = figure.add_subplot(down, across, place + 1), row["method"]
+        percentiles = 100 * ranks(evaluation.scores[name]) / len(accuracies)
+        axes.scatter(percentiles[~is_low], accuracies[~is_low], alpha=0.5, **dots)
+        axes.scatter(percentiles[is_low], np.full(is_low.sum(), lowest), marker="v", **dots)
+        title = f"{printable(stand_ins.get(name, name))}: Spearman {row['spearman']:.3f}"
+        axes.set_title(title, parse_math=False)
+        axes.set(xlabel="score, percentile", ylim=(lowest - margin, highest + margin))
+        if place % across == 0:
+            axes.set_ylabel(label, parse_math=False)
+    split = "the table's results" if truth["split"] in stand_ins else printable(truth["split"])
+    figure.supxlabel(f"Against: {split}", fontsize=9, parse_math=False)
+    return figure

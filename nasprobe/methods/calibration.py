@@ -1,6 +1,7 @@
 """A score that has learnt from a few trained networks. docs/method.md gives the method."""
 
 import hashlib
+import itertools
 import json
 import math
 import os
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from entanglement.common import InputError, checked_output, plain, to_json, user_path, write_text
+from nasprobe.measures.agreement import spearman, standard_ranks
 from nasprobe.measures.regression import regress, similarity
 from nasprobe.methods.method import Method
 from nasprobe.result import Result
@@ -23,12 +25,12 @@ MIN_CALIBRATED = 3  # the fewest for a search's own fit, which reports no figure
 SHARED: dict[Any, str] = {"screen": "geometry"}
 MAX_BYTES = 50_000_000
 PRIOR_SLOPES = 0.55, 0.8, 1.0  # how well the general score may correlate with accuracy
-# Most readings are logarithms. One whose spread is far below this can explain little, though
+# Most statistics are logarithms. One whose spread is far below this can explain little, though
 # among a few networks it may well follow the results by chance.
 TELLING_SPREAD = 0.5
 TRUSTED = 0.1  # the least that a correlation's 95% interval must clear
 LABEL_TERM = "label_term"
-SUMMARY_READINGS = ("isotropy", "capacity", "linearity", "instability", "size", "dimension")
+SUMMARY_TERMS = ("isotropy", "capacity", "linearity", "instability", "size", "dimension")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Calibration:
     def is_trusted(self) -> bool:
         """Whether the fit, the general score or the multiply-adds clearly rank these networks."""
         figures = self.spearman, self.spearman_before, self.spearman_flops
-        best = max((each for each in figures if each is not None), default=0.0)
+        best = max(filter(None, figures), default=0.0)
         margin = 1.96 * math.sqrt(1.06 / max(self.n - 3, 1))  # of Fisher's z, for ranks
         return best > math.tanh(math.atanh(TRUSTED) + margin)
 
@@ -75,15 +77,13 @@ class Calibration:
 
     def check_version(self, method: Method) -> None:
         """One that was fitted to another version of the method opens, but can't score."""
-        if not self.is_outdated(method):
-            return
-        made = self.settings
-        ranked = "" if self.spearman is None else f", which it ranked at {self.spearman:.2f},"
-        raise InputError(
-            f"The calibration was fitted to {self.n} networks{ranked} under version "
-            f"{made['method_version']} of {made['method']}, and can't score under version "
-            f"{method.version}. {self._remedy()}"
-        )
+        if self.is_outdated(method):
+            ranked = "" if self.spearman is None else f", which it ranked at {self.spearman:.2f},"
+            raise InputError(
+                f"The calibration was fitted to {self.n} networks{ranked} under version "
+                f"{self.settings['method_version']} of {self.settings['method']}, and can't score "
+                f"under version {method.version}. {self._remedy()}"
+            )
 
     def _remedy(self) -> str:
         made, truth, out = self.settings, "RESULTS.csv", self.path or "calibration.json"
@@ -101,9 +101,6 @@ class Calibration:
             "Remake it from the same results, and add the --dataset that you gave then: "
             + shlex.join(map(str, words))
         )
-
-    def score(self, result: Result) -> float:
-        return self.scores([result]).item()
 
     def scores(self, results: Sequence[Result]) -> np.ndarray:
         """In standard deviations of the accuracies' ranks, about their middle."""
@@ -138,20 +135,20 @@ class Calibration:
 
 
 def load_calibration(source: Any, method: Method) -> Calibration:
-    """A method and its cheap part share their readings, and so their calibrations."""
-    found = source if isinstance(source, Calibration) else read_calibration(source)
-    name = found.settings.get("method")
+    """A method and its cheap part share their statistics, and so their calibrations."""
+    fitted = source if isinstance(source, Calibration) else read_calibration(source)
+    name = fitted.settings.get("method")
     if SHARED.get(name, name) != SHARED.get(method.name, method.name):
         raise InputError(
             f"The calibration is of {name}, not of {method.name}. Use that method, or calibrate "
             "again."
         )
-    return found
+    return fitted
 
 
 def checked_accuracies(accuracies: Any) -> np.ndarray:
     try:
-        values = np.array([float(each) for each in accuracies])
+        values = np.array([float(value) for value in accuracies])
     except (TypeError, ValueError) as error:
         raise InputError(f"accuracies must be a number for each network ({error}).") from error
     if not np.isfinite(values).all():
@@ -193,7 +190,7 @@ def read_calibration(source: Any) -> Calibration:
 
 def _from_json(saved: dict[str, Any], path: str) -> Calibration:
     count, names, settings = saved["n"], saved["names"], saved["settings"]
-    figures = [saved[name] for name in ("spearman", "spearman_before", "spearman_flops")]
+    figures = {name: saved[name] for name in ("spearman", "spearman_before", "spearman_flops")}
     shapes = {
         "scaling": (4, len(names)),
         "slopes": (len(names),),
@@ -205,7 +202,7 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
     kinds = {"method": str, "method_version": int, "reads_layers": bool}
     is_sound = {
         "n": type(count) is int and count >= MIN_CALIBRATED,
-        "spearman": all(value is None or abs(value) <= 1 + 1e-9 for value in figures),
+        "spearman": all(value is None or abs(value) <= 1 + 1e-9 for value in figures.values()),
         "names": type(names) is list and names[:1] == ["score"] and {*map(type, names)} == {str},
         "settings": all(type(settings[name]) is kind for name, kind in kinds.items()),
         "networks": {*map(type, settings.get("networks", ()))} <= {str},
@@ -216,22 +213,17 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
     }
     if damaged := [name for name, is_fine in is_sound.items() if not is_fine]:
         raise ValueError(f"its {damaged[0]} can't be right")
-    after, before, by_flops = figures
     given: dict[str, Any] = {"archs": tuple(archs), "accuracies": tuple(map(float, accuracies))}
-    return Calibration(count, after, before, by_flops, settings, names, path=path, **arrays | given)
+    return Calibration(count, settings=settings, names=names, path=path, **figures | arrays | given)
 
 
-def readings_of(found: Result | Mapping[str, Any]) -> dict[str, float]:
+def readings_of(summary: Result | Mapping[str, Any]) -> dict[str, float]:
     """The uncalibrated score first, then all else that is known of a result or a summary."""
-    if isinstance(found, Result):
-        found = {"score": found.score, **found.details, "readings": found.readings}
-    names = (*SUMMARY_READINGS, LABEL_TERM)
-    terms = {name: found[name] for name in names if found.get(name) is not None}
-    return {
-        "score": found.get("general_score", found["score"]),
-        **terms,
-        **found.get("readings", {}),
-    }
+    if isinstance(summary, Result):
+        summary = {"score": summary.score, **summary.details, "readings": summary.readings}
+    score, names = summary.get("general_score", summary["score"]), (*SUMMARY_TERMS, LABEL_TERM)
+    terms = {name: summary[name] for name in names if summary.get(name) is not None}
+    return {"score": score, **terms, **summary.get("readings", {})}
 
 
 def fit_calibration(
@@ -240,16 +232,13 @@ def fit_calibration(
     settings: Mapping[str, Any] | None = None,
 ) -> Calibration:
     """From results that are all ``ok``. With few of them it stays close to the general score."""
-    rows, ranks = [readings_of(result) for result in results], _standard_ranks(accuracies)
+    rows, ranks = [readings_of(result) for result in results], standard_ranks(accuracies)
     names = list(dict.fromkeys(name for row in rows for name in row))
     table = _table(rows, names)
     table = np.where(np.isfinite(table), table, np.ma.masked_invalid(table).mean(0).filled(0))
     is_used = table.std(0) > 1e-6 * (1 + np.abs(table.mean(0)))
     is_used[0] = True
-    names, table = (
-        [name for name, used in zip(names, is_used, strict=True) if used],
-        table[:, is_used],
-    )
+    names, table = list(itertools.compress(names, is_used)), table[:, is_used]
     centre, spread = table.mean(0), np.where(table.std(0) > 0, table.std(0), 1)
     tamed = np.arcsinh((table - centre) / spread)
     weights = spread / np.hypot(spread, TELLING_SPREAD)
@@ -258,8 +247,8 @@ def fit_calibration(
     scaling = np.stack([centre, spread, tamed.mean(0), tamed_spread])
     points = np.ascontiguousarray(_scaled(table, scaling))  # as from a file, to round alike
     slopes, bumps, left_out = regress(points, ranks, np.divide(PRIOR_SLOPES, weights[0]).tolist())
-    compared = left_out, table[:, 0], [result.flops for result in results]
-    after, before, by_flops = (_spearman(each, ranks) for each in compared)
+    compared = left_out, table[:, 0], np.array([result.flops for result in results])
+    after, before, by_flops = (plain(spearman(scores, ranks)) for scores in compared)
     kept = {**plain(settings or {}), "reads_layers": "log_layers" in rows[0]}
     return Calibration(
         len(rows), after, before, by_flops, kept, names, scaling, slopes, points, bumps
@@ -278,14 +267,3 @@ def _scaled(table: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     centre, spread, tamed_centre, tamed_spread = scaling
     points = (np.arcsinh((table - centre) / spread) - tamed_centre) / tamed_spread
     return np.where(np.isfinite(points), points, 0)
-
-
-def _standard_ranks(values: Any) -> np.ndarray:
-    ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    return (ranks - ranks.mean()) / (ranks.std() or 1)
-
-
-def _spearman(values: Any, ranks: np.ndarray) -> float | None:
-    own = _standard_ranks(values)
-    return float(own @ ranks / len(ranks)) if own.any() and ranks.any() else None

@@ -1,6 +1,7 @@
 import bz2
 import os
 import pickle
+import sys
 import tarfile
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from nas_201_api import ArchResults, NASBench201API, ResultsCount
 
 from entanglement import InputError
-from nasprobe.evaluation.truth import load_truth, official
+from nasprobe.evaluation.truth import TEST_SETS, load_truth
 
 CELLS = [f"|{op}~0|+|none~0|none~1|+|none~0|none~1|none~2|" for op in ("none", "skip_connect")]
 FINAL = {"cifar10": 90, "cifar10-valid": 80, "cifar100": 70, "ImageNet16-120": 40}
@@ -17,7 +18,7 @@ FINAL = {"cifar10": 90, "cifar10-valid": 80, "cifar100": 70, "ImageNet16-120": 4
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(official, "cache_dir", lambda: tmp_path / "cache")
+    monkeypatch.setattr("nasprobe.evaluation.truth.cache_dir", lambda: tmp_path / "cache")
     return tmp_path / "cache"
 
 
@@ -90,7 +91,7 @@ def test_the_accuracy_is_the_200_epoch_test_mean_over_seeds(source):
 
 def test_one_conversion_serves_every_task(source, monkeypatch):
     load_truth(source, "cifar10")
-    monkeypatch.delattr(official, "read_records")
+    monkeypatch.delattr("nasprobe.evaluation.truth._convert")
     assert load_truth(source, "cifar100").accuracies.tolist() == [70, 71]
 
 
@@ -152,9 +153,31 @@ def test_other_files_are_errors(tmp_path):
             load_truth(tmp_path / name, "cifar10")
 
 
-@pytest.mark.parametrize("task", official.TEST_SETS)
+@pytest.mark.parametrize("task", TEST_SETS)
 def test_real_records_agree_with_the_published_table(data_dir, task):
     records = load_truth(data_dir / "NATS-tss-v1_0-3ffb9-simple", task)
     table = load_truth(data_dir / "truth/nb201.csv", task)
     assert records.archs == tuple(table.archs[index] for index in (0, 11, 284))
     assert records.accuracies == pytest.approx(table.accuracies[[0, 11, 284]], abs=1e-5)
+
+
+def test_with_no_path_every_cell_has_a_validation_accuracy():
+    pytest.importorskip("hpo_benchmarks")
+    truth = load_truth(None, "cifar10")
+    assert len(set(truth.archs)) == 15_625
+    assert truth.split.startswith("validation")
+    assert truth.accuracies[truth.archs.index(CELLS[1])] == pytest.approx(10, abs=0.5)  # cut off
+
+
+@pytest.mark.parametrize("task", ["cifar10", "cifar100", "ImageNet16-120"])
+def test_validation_accuracies_belong_to_the_right_cells(data_dir, task):
+    pytest.importorskip("hpo_benchmarks")
+    test, validation = load_truth(data_dir / "truth/nb201.csv", task), load_truth(None, task)
+    by_cell = dict(zip(validation.archs, validation.accuracies, strict=True))
+    assert np.corrcoef(test.accuracies, [by_cell[arch] for arch in test.archs])[0, 1] > 0.99
+
+
+def test_with_no_path_and_no_extra_the_error_gives_both_remedies(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hpo_benchmarks", None)
+    with pytest.raises(InputError, match=r"--truth FILE.*\[truth\]"):
+        load_truth(None, "cifar10")

@@ -1,21 +1,37 @@
 """How well scores rank architectures whose trained accuracies are known."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
+from numpy.typing import ArrayLike
 
-BOOTSTRAP_DRAWS = 200
+BOOTSTRAP_SAMPLES = 200
 MIN_PAIRS = 3
 
 
+def ranks(values: ArrayLike) -> np.ndarray:
+    """From 1, with ties at their mean, as by SciPy, whose import a score must not wait for."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]
+
+
+def standard_ranks(values: ArrayLike) -> np.ndarray:
+    """With a mean of 0 and, unless they are all equal, a variance of 1."""
+    ranked = ranks(values)
+    return (ranked - ranked.mean()) / (ranked.std() or 1)
+
+
 def spearman(scores: np.ndarray, accuracies: np.ndarray) -> float:
-    return _correlation(stats.spearmanr, scores, accuracies)
+    """NaN for fewer than three pairs, or where either side is constant."""
+    if not _vary(scores, accuracies):
+        return math.nan
+    return float(np.corrcoef(ranks(scores), ranks(accuracies))[1, 0])
 
 
 def kendall(scores: np.ndarray, accuracies: np.ndarray) -> float:
-    return _correlation(stats.kendalltau, scores, accuracies)
+    from scipy.stats import kendalltau
+
+    return float(kendalltau(scores, accuracies)[0]) if _vary(scores, accuracies) else math.nan
 
 
 def spearman_top_decile(scores: np.ndarray, accuracies: np.ndarray) -> float:
@@ -45,7 +61,7 @@ def judge(scores: np.ndarray, accuracies: np.ndarray, seed: int) -> dict[str, ob
     rng = np.random.default_rng(seed)
     resampled = [
         [correlation(scores[rows], accuracies[rows]) for correlation in CORRELATIONS]
-        for rows in rng.integers(len(scores), size=(BOOTSTRAP_DRAWS, len(scores)))
+        for rows in rng.integers(len(scores), size=(BOOTSTRAP_SAMPLES, len(scores)))
     ]
     for correlation, values in zip(CORRELATIONS, np.array(resampled).T, strict=True):
         defined = values[np.isfinite(values)]
@@ -55,7 +71,5 @@ def judge(scores: np.ndarray, accuracies: np.ndarray, seed: int) -> dict[str, ob
     return figures
 
 
-def _correlation(test: Callable, scores: np.ndarray, accuracies: np.ndarray) -> float:
-    if len(scores) < MIN_PAIRS or np.ptp(scores) == 0 or np.ptp(accuracies) == 0:
-        return math.nan
-    return float(test(scores, accuracies).statistic)
+def _vary(scores: np.ndarray, accuracies: np.ndarray) -> bool:
+    return bool(len(scores) >= MIN_PAIRS and np.ptp(scores) and np.ptp(accuracies))

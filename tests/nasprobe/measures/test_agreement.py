@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nasprobe.evaluation.agreement import judge, top_accuracy
+from nasprobe.measures.agreement import judge, top_accuracy
 
 
 def test_correlations_are_signed_and_equal_pandas():

@@ -1,12 +1,10 @@
 import random
-import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from entanglement import InputError
-from nasprobe.evaluation.arch_files import read_archs
+from nasprobe.evaluation.arch_tables import read_archs
 from nasprobe.evaluation.truth import load_truth
 from nasprobe.spaces import SPACES, get_space
 
@@ -135,25 +133,3 @@ def test_real_tables(data_dir):
     graphs = load_truth(data_dir / "truth/nb101_sample.csv", "cifar10")
     assert len(graphs.archs) == 5_000
     assert cells.warnings == graphs.warnings == ()
-
-
-def test_with_no_path_every_cell_has_a_validation_accuracy():
-    pytest.importorskip("hpo_benchmarks")
-    truth = load_truth(None, "cifar10")
-    assert len(set(truth.archs)) == 15_625
-    assert truth.split.startswith("validation")
-    assert truth.accuracies[truth.archs.index(A)] == pytest.approx(10, abs=0.5)  # no path: chance
-
-
-@pytest.mark.parametrize("task", ["cifar10", "cifar100", "ImageNet16-120"])
-def test_validation_accuracies_belong_to_the_right_cells(data_dir, task):
-    pytest.importorskip("hpo_benchmarks")
-    test, validation = load_truth(data_dir / "truth/nb201.csv", task), load_truth(None, task)
-    by_cell = dict(zip(validation.archs, validation.accuracies, strict=True))
-    assert np.corrcoef(test.accuracies, [by_cell[arch] for arch in test.archs])[0, 1] > 0.99
-
-
-def test_with_no_path_and_no_extra_the_error_gives_both_remedies(monkeypatch):
-    monkeypatch.setitem(sys.modules, "hpo_benchmarks", None)
-    with pytest.raises(InputError, match=r"--truth FILE.*\[truth\]"):
-        load_truth(None, "cifar10")
