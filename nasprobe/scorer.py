@@ -25,8 +25,7 @@ from entanglement.common import (
 from entanglement.measures import REFERENCE_ALPHA
 from nasprobe.caveats import calibration_warnings
 from nasprobe.costs import Limit, Limits, Rule
-from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES
-from nasprobe.inputs.sources import labelled_samples, probing_samples
+from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES, labelled_samples, probing_samples
 from nasprobe.inputs.tasks import Task, check_shape
 from nasprobe.measures.fisher import check_alpha
 from nasprobe.methods import Method, get_method

@@ -53,29 +53,27 @@ if TYPE_CHECKING:
     )
     from entanglement.common.figures import finish_lines, key_to, pair_name, save_figure, shortened
     from entanglement.common.files import (
+        DATASET_NAMES,
         FORMULA_STARTS,
+        IMAGE_SUFFIXES,
         RESULT_SUFFIXES,
         atomic_path,
+        canonical_name,
+        check_apart,
+        checked_output,
         claim,
+        entries,
+        path_text,
         plain,
         scratch_folder,
+        sqlite_uri,
         to_json,
+        user_path,
+        walk,
         write_csv,
         write_result,
         write_text,
         writing,
-    )
-    from entanglement.common.paths import (
-        DATASET_NAMES,
-        IMAGE_SUFFIXES,
-        canonical_name,
-        check_apart,
-        checked_output,
-        entries,
-        path_text,
-        sqlite_uri,
-        user_path,
-        walk,
     )
     from entanglement.common.version import VERSION
     from entanglement.common.workers import resolve_jobs, run_tasks, training_processes

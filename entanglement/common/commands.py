@@ -11,8 +11,7 @@ import click
 
 from entanglement.common.console import showing_progress
 from entanglement.common.errors import InputError, Misuse
-from entanglement.common.files import to_json
-from entanglement.common.paths import check_apart, user_path
+from entanglement.common.files import check_apart, to_json, user_path
 from entanglement.common.version import VERSION
 
 
@@ -94,36 +93,6 @@ common_options = stacked(
 )
 
 
-class Program(click.Group):
-    """A command group that shows progress, and ends on bad input with one message."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        settings = {"help_option_names": ["-h", "--help"], "show_default": True}
-        super().__init__(*args, context_settings={**settings, "max_content_width": 100}, **options)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with showing_progress():
-                return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly when a pager or `head` stops reading
-        except Misuse as error:
-            raise click.UsageError(str(error)) from error
-        except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from error
-        except KeyboardInterrupt:
-            click.echo("\nStopped.", err=True)
-            ctx.exit(130)
-
-
-def emit(payload: Mapping[str, Any], text: str, as_json: bool) -> None:
-    """Print a result as JSON or as ``text``, and its ``warnings`` on stderr."""
-    for warning in payload["warnings"]:
-        click.echo(f"Warning: {warning}", err=True)
-    with contextlib.redirect_stdout(click.get_current_context().meta.get("stdout", sys.stdout)):
-        click.echo(to_json(payload) if as_json else text)
-
-
 # As ``drop`` and ``embed``, which ``load_dataset`` takes as they come.
 encoding_options = stacked(
     click.option(
@@ -153,15 +122,16 @@ holdout_options = stacked(
         help="Test on the latest rows by this column, or 'none'.  [default: detected]",
     ),
 )
-data_options = stacked(
+labelled_options = stacked(
     click.argument("data", required=False),
     click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
     click.option("--label", help="The label column of a table."),
     click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
     split_option,
     encoding_options,
+    target_kind_option,
+    holdout_options,
 )
-labelled_options = stacked(data_options, target_kind_option, holdout_options)
 classes_option = click.option(
     "--classes",
     nargs=2,
@@ -188,3 +158,33 @@ def chosen_data(options: dict[str, Any], default: str | None = None) -> str:
     if data is None:
         raise click.UsageError("Missing DATA: give a data set's name or path.")
     return data
+
+
+class Program(click.Group):
+    """A command group that shows progress, and ends on bad input with one message."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        settings = {"help_option_names": ["-h", "--help"], "show_default": True}
+        super().__init__(*args, context_settings={**settings, "max_content_width": 100}, **options)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with showing_progress():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a pager or `head` stops reading
+        except Misuse as error:
+            raise click.UsageError(str(error)) from error
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("\nStopped.", err=True)
+            ctx.exit(130)
+
+
+def emit(payload: Mapping[str, Any], text: str, as_json: bool) -> None:
+    """Print a result as JSON or as ``text``, and its ``warnings`` on stderr."""
+    for warning in payload["warnings"]:
+        click.echo(f"Warning: {warning}", err=True)
+    with contextlib.redirect_stdout(click.get_current_context().meta.get("stdout", sys.stdout)):
+        click.echo(to_json(payload) if as_json else text)

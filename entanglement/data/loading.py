@@ -19,13 +19,7 @@ from entanglement.common import (
     user_path,
     walk,
 )
-from entanglement.data.arrays import (
-    Unlabelled,
-    as_array,
-    check_size,
-    choose_rows,
-    class_list,
-)
+from entanglement.data.arrays import Unlabelled, as_array, check_size, choose_rows, class_list
 from entanglement.data.dataset import (
     DROPPED,
     SPLIT_BY,

@@ -216,3 +216,24 @@ def test_a_model_gets_as_many_of_the_inputs_as_it_takes(names):
     alone = 8 * 27 * 64
     assert scorer.measure(Fused()).flops == alone + 80 + 70
     assert scorer.measure(pooled(classes=5)).flops == scorer.measure("one").flops == alone + 40
+
+
+def test_series_in_a_file_are_passed_as_they_are(tmp_path):
+    X = np.random.default_rng(0).normal(size=(12, 6, 40)).astype(np.float32)
+    np.savez(tmp_path / "series.npz", X=X, y=np.arange(12) % 3)
+    scorer = Scorer("convnet", tmp_path / "series.npz", method="screen", jobs=1)
+    task = scorer.protocol.data.tasks[-1]
+    assert (task.form, task.input_shape, task.classes) == ("series", (6, 40), 3)
+    assert (scorer.protocol.inputs(task)[:, None] == torch.tensor(X)).all(3).all(2).any(1).all()
+    for layer, shape in (nn.Conv1d(6, 4, 3), (6, 40)), (nn.Conv2d(1, 4, 3), (1, 6, 40)):
+        details = scorer.measure(nn.Sequential(layer, nn.ReLU(), nn.Flatten())).details
+        assert (details["input_shape"], details.get("warnings")) == (shape, None)
+
+
+def test_a_narrow_table_is_read_once(tmp_path, monkeypatch):
+    calls, parse = [], pd.read_csv
+    monkeypatch.setattr(pd, "read_csv", lambda *args, **kw: calls.append(1) or parse(*args, **kw))
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3))).add_prefix("x")
+    frame.assign(label=frame.x0 > 0).to_csv(tmp_path / "a.csv", index=False)
+    Scorer("mlp", tmp_path / "a.csv")
+    assert len(calls) == 1
