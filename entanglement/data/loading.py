@@ -181,7 +181,8 @@ def _from_memory(source: Any, request: Request) -> Dataset:
         )
     source = as_pandas(source)
     first = source[0] if isinstance(source, list | tuple | np.ndarray) and len(source) else None
-    are_rows = request.like and request.like.columns and _is_block(source)
+    is_flat = _is_block(source) and getattr(source, "ndim", 0) <= 2
+    are_rows = is_flat and request.like and request.like.columns
     if hasattr(source, "iloc") or are_rows or (request.embed and isinstance(first, str)):
         from entanglement.data.features import read_frame
 

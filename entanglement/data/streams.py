@@ -92,7 +92,8 @@ def read_inputs(source: Any, limit: int, seed: int) -> ModelInputs | None:
     is_several = isinstance(inputs, Mapping) or (is_tuple and all(map(_is_array, inputs)))
     if is_several or (_is_array(inputs) and len(inputs) and not _is_plain(inputs[0])):
         return ModelInputs("batch", inputs, y, Target() if y is None else target_of(y))
-    if is_pair or _is_array(inputs) or hasattr(inputs, "iloc") or hasattr(inputs, "toarray"):
+    is_table = hasattr(inputs, "iloc") or hasattr(inputs, "toarray")
+    if is_pair or is_dict or is_table or _is_array(inputs):
         return ModelInputs("plain", inputs, y)
     with _pairs(source, limit, seed) as (stream, _):
         pairs = list(map(_owned, stream))

@@ -168,6 +168,11 @@ def test_a_frame_may_follow_an_array():
     assert encoded(data, pd.DataFrame({"a": [1], "b": 2, "c": 3})).tolist() == [[1, 2, 3]]
 
 
+def test_images_after_a_table_are_refused_by_their_shape():
+    with pytest.raises(InputError, match=r"shape \(6, 6, 3\), and those of the first"):
+        encoded(load_dataset(PETS), np.zeros((2, 6, 6, 3)))
+
+
 def test_a_subset_knows_its_rows_as_they_were_written(saved):
     data = load_dataset(saved(PETS.assign(zip="007"), na_rep="NA"), classes=["dog"], drop="born")
     subset = data.take([5, 0])

@@ -237,3 +237,8 @@ def test_a_narrow_table_is_read_once(tmp_path, monkeypatch):
     frame.assign(label=frame.x0 > 0).to_csv(tmp_path / "a.csv", index=False)
     Scorer("mlp", tmp_path / "a.csv")
     assert len(calls) == 1
+
+
+def test_a_dict_may_hold_lists():
+    X, y = noise(5).tolist(), LABELS.tolist()
+    assert Scorer("mlp", {"x": X, "label": y}).settings == Scorer("mlp", (X, y)).settings
