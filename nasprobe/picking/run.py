@@ -112,7 +112,7 @@ class Run:
             "mean" if data.has_numbers else "largest_class": objective.constant_marks(test),
             **{name: objective.marks(rival.model, test) for name, rival in self.baselines.items()},
         }
-        marks = rivals.get(winner["arch"]) or objective.marks(winner["model"], test)
+        marks = objective.marks(winner["model"], test)
         ranked, classes = self.race.ranked(), () if data.has_numbers else data.classes
         finalists = pd.DataFrame(
             map(self._row, ranked), columns=None if ranked else FINALIST_COLUMNS

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, r2_score
+from torch import nn
 
-from nasprobe import InputError, load, pick
+from nasprobe import InputError, Space, load, pick
 from nasprobe.picking import baselines
 
 QUICK = {"minutes": 0.2, "jobs": 1}
@@ -158,3 +159,19 @@ def test_three_groups_are_one_for_each_split(rng):
     choice = pick((X, X[:, 0] > 0), group=np.arange(150) % 3, **QUICK)
     assert choice.samples == {"train": 50, "validation": 50, "test": 50}
     assert choice.test_interval == (0, 1)
+
+
+def test_a_network_that_is_named_like_a_baseline_gets_its_own_figure(rings):
+    class Named(Space):
+        name = "named"
+
+        def sample(self, rng):
+            return "linear"
+
+        def build(self, arch, task):
+            return nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 2))
+
+    X, y = rings
+    choice = pick((X[:300], y[:300]), test=(X[300:], y[300:]), space=Named(), **QUICK)
+    assert choice.test_score == np.mean(choice.predict(X[300:]) == y[300:])
+    assert choice.test_score != choice.baselines["linear"]
