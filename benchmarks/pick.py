@@ -22,7 +22,7 @@ import pandas as pd
 
 from entanglement.data import load_dataset, resolve_data_dir
 from nasprobe import pick
-from nasprobe.picking import clock, planning, run
+from nasprobe.picking import candidates, clock
 from nasprobe.searching.guide import Guide
 
 
@@ -71,7 +71,7 @@ class RandomGuide(Guide):
     """It proposes the draws as they come: the largest of every four, on tables too."""
 
     def ask(self, adapt=str, has_time=None):
-        self.candidates._group = planning.LARGEST_OF
+        self.candidates._group = candidates.LARGEST_OF
         self._screen(drawn := self.candidates.sample(1))
         return next(iter(drawn), None)
 
@@ -81,7 +81,7 @@ VARIANTS = list(GUIDES)
 
 
 def one_run(data, max_flops, variant, seed, minutes, jobs):
-    with mock.patch.object(run, "Guide", GUIDES[variant]):
+    with mock.patch.object(candidates, "Guide", GUIDES[variant]):
         start = clock.now()
         choice = pick(data, max_flops=max_flops, minutes=minutes, seed=seed, jobs=jobs)
     fields = choice.to_dict()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nasprobe.measures.angles import angle_stats
     from nasprobe.measures.fisher import fisher_s
     from nasprobe.methods.method import Method
-    from nasprobe.picking.main import pick
+    from nasprobe.picking.api import pick
     from nasprobe.picking.prediction import load
     from nasprobe.picking.preview import write_report
     from nasprobe.result import Result

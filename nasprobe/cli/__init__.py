@@ -9,9 +9,7 @@ from entanglement.common import Program, version_option
 from nasprobe.cli.calibrate import calibrate
 from nasprobe.cli.evaluate import evaluate
 from nasprobe.cli.layers import layers
-from nasprobe.cli.pick import pick
-from nasprobe.cli.predict import predict
-from nasprobe.cli.report import report
+from nasprobe.cli.pick import pick, predict, report
 from nasprobe.cli.results import results
 from nasprobe.cli.score import score
 from nasprobe.cli.search import search

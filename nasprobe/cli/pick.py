@@ -1,4 +1,4 @@
-"""``nasprobe pick``: from data to a trained model."""
+"""``nasprobe pick``, ``report`` and ``predict``: from data to a trained model, and its use."""
 
 import functools
 import sys
@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from entanglement.common import (
+    FILE,
+    RESULT_SUFFIXES,
+    VERSION,
     UserPath,
+    checked_output,
     chosen_data,
     common_options,
     emit,
@@ -18,8 +22,10 @@ from entanglement.common import (
     number,
     paragraph,
     scheduler_option,
+    split_option,
     stacked,
     target_kind_option,
+    write_result,
 )
 from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
 from nasprobe.picking.clock import Timer, having_spent
@@ -29,6 +35,7 @@ if TYPE_CHECKING:
     from nasprobe.picking.choice import Choice
 
 FINALISTS_SHOWN, CLASSES_SHOWN = 6, 12
+ROWS_SHOWN = 10  # of predictions, beside a file that has them all
 INTERRUPTED = 130
 
 choosing_options = stacked(
@@ -66,11 +73,11 @@ def pick(as_json: bool, where: str | None, **options: Any) -> None:
     """Choose, train and test a model for DATA: a data set's name or path."""
     data, importing = chosen_data(options), Timer(0)
 
-    from nasprobe.picking import main
+    from nasprobe.picking import api
 
     rule = import_function(where) if where else None
-    with having_spent(importing.spent):
-        choice = main.pick(data, where=rule, **options)
+    with having_spent(importing.spent()):
+        choice = api.pick(data, where=rule, **options)
     emit(choice.to_dict(), _summary(choice, options["out"]), as_json)
     if choice.interrupted:
         sys.exit(INTERRUPTED)
@@ -129,3 +136,72 @@ def _class_table(per_class: dict[str, dict[str, Any]]) -> str:
         for name, row in zip(names, map(per_class.__getitem__, names), strict=True)
     ]
     return format_table([heading, "samples", "recall", "precision"], rows) if rows else ""
+
+
+@click.command()
+@click.option("--dataset", default="digits", help="Labelled data: a name or a path.")
+@click.option("--minutes", type=float, default=5, help="The training time to choose networks for.")
+@choosing_options
+@split_option
+@click.option("--out", type=FILE, default="report.html", help="The page to write.")
+@common_options
+def report(as_json: bool, **options: Any) -> None:
+    """Write one page: how hard the data is, and what suits it. No candidate is trained."""
+    from nasprobe.picking.preview import write_report
+
+    figures = write_report(**options)
+    lines = f"{figures['answer']}.", *figures["advice"], f"Open {options['out']} in a browser."
+    emit(figures, "\n".join(map(paragraph, lines)), as_json)
+
+
+@click.command()
+@click.argument("folder", type=UserPath())
+@click.argument("data")
+@split_option
+@click.option("--space", help="Your own space, if its network could not be exported.")
+@click.option("--out", type=FILE, help="Write every row to this .csv or .json file.")
+@common_options
+def predict(
+    folder: Path, data: str, space: str | None, out: Path | None, as_json: bool, **reading: Any
+) -> None:
+    """Apply the model that `pick` saved in FOLDER to DATA, which is in the form that it learnt."""
+    from entanglement.common import at_most_threads, resolve_jobs
+    from nasprobe.picking.prediction import FILES, load
+
+    out = checked_output(out, RESULT_SUFFIXES, [data, *(folder / name for name in FILES)])
+    with at_most_threads(jobs := resolve_jobs(reading.pop("jobs"))):
+        model = load(folder, space=space)
+        samples = model.read(data, **reading)
+        predictions, probabilities = model.answers(samples)
+
+    columns: dict[str, Any] = {} if samples.sources is None else {"file": samples.sources}
+    columns["prediction"] = predictions
+    shown = {"row": range(len(predictions)), **columns}
+    if model.classes:
+        shown["probability"] = [f"{value:.1%}" for value in probabilities.max(1)]
+    columns |= {f"probability_{name}": probabilities[:, n] for n, name in enumerate(model.classes)}
+    result = {
+        "predictions": predictions,
+        "classes": model.classes,
+        "probabilities": probabilities if model.classes else None,
+        "files": samples.sources,
+        "settings": {"version": VERSION, "folder": folder, "data": samples.name, "space": space}
+        | {**reading, "jobs": jobs, "out": out},
+        "warnings": samples.warnings,
+    }
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    write_result(out, result, rows)
+    emit(result, "" if as_json else _predictions(shown, out), as_json)
+
+
+def _predictions(columns: dict[str, Any], out: Path | None) -> str:
+    count = len(columns["row"])
+    rows = [
+        [f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row]
+        for row in zip(
+            *(part[: ROWS_SHOWN if out else count] for part in columns.values()), strict=True
+        )
+    ]
+    table = format_table(list(columns), rows, len(columns) - ("probability" in columns))
+    ending = f"All {count:,} are in {out}." if out else "Give --out a .csv file to keep them."
+    return f"{table}\n\nThe rows are in the order of the data, from 0. {ending}"

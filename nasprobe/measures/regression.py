@@ -10,7 +10,7 @@ SIGNALS = (0.3, 1.0)
 NOISES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
-class Regression(NamedTuple):
+class GaussianProcess(NamedTuple):
     """It predicts ``x @ slopes + similarity(x, points) @ bumps``."""
 
     slopes: np.ndarray
@@ -25,7 +25,7 @@ def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return 2 * np.exp(-np.sqrt(squares.clip(0) / first.shape[1]) / 2)
 
 
-def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) -> Regression:
+def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) -> GaussianProcess:
     """The kernel is half linear and half exponential.
 
     The prior mean is the first column of ``points``, times one of the ``priors``. Each mix of
@@ -47,4 +47,4 @@ def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) ->
     left_out = targets - duals / precisions - others * (1 - of_ones / precisions)
     likelihoods = -(rotated**2 / variances + np.log(variances)).sum(1) / 2
     weights = np.exp(likelihoods - likelihoods.max())
-    return Regression(*(np.average(fits, 0, weights) for fits in (slopes, bumps, left_out)))
+    return GaussianProcess(*(np.average(fits, 0, weights) for fits in (slopes, bumps, left_out)))

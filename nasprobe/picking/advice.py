@@ -6,6 +6,7 @@ from dataclasses import replace
 from entanglement.data import name_list
 from nasprobe.picking.baselines import BOOSTING, LINEAR
 from nasprobe.picking.choice import Choice
+from nasprobe.picking.clock import Timer
 from nasprobe.report.evidence import Evidence
 from nasprobe.report.page import PERCENTAGES, score_text
 
@@ -19,9 +20,10 @@ NEAR_LIMIT = 0.6
 # Below the first, training says nothing about the data. Below the second, more of it helps.
 TOO_FEW_EPOCHS, FEW_EPOCHS = 1, 20
 GOOD_ENOUGH = 0.98
+OVERRUN = 1.15
 
 
-def advised(choice: Choice, evidence: Evidence) -> Choice:
+def advised(choice: Choice, evidence: Evidence, whole_run: Timer) -> Choice:
     """With its advice, and the warnings that follow from its figures."""
     warnings, is_short = list(choice.warnings), _time_was_short(choice)
     if math.isnan(choice.test_score):
@@ -30,7 +32,7 @@ def advised(choice: Choice, evidence: Evidence) -> Choice:
             "Add samples of the rare classes, or give another --metric."
         )
         advice = [_on_time(choice, needs_more=False)]
-    elif _learnt_nothing(choice):
+    elif choice.test_interval[0] <= _constant(choice):  # it has learnt nothing
         is_chance = evidence.is_at_chance and not is_short
         warnings += [AT_CHANCE] * is_chance
         is_untested = choice.test_score > _constant(choice) and not evidence.is_at_chance
@@ -50,6 +52,11 @@ def advised(choice: Choice, evidence: Evidence) -> Choice:
         advice.append(None if is_short else _on_score(choice))
     if choice.interrupted:
         warnings.append("Stopped early. This is the best model so far.")
+    if (spent := whole_run.spent()) > OVERRUN * whole_run.seconds:
+        warnings.append(
+            f"The run took {spent:.0f} s where {whole_run.seconds:.0f} s were allowed, since "
+            "reading and measuring the data can't be cut short. Allow more --minutes."
+        )
     sentences = tuple(filter(None, [_on_leaks(choice), *advice]))
     return replace(choice, advice=sentences, warnings=(*dict.fromkeys(warnings),))
 
@@ -73,10 +80,6 @@ def _time_was_short(choice: Choice) -> bool:
 
 def _constant(choice: Choice) -> float:
     return choice.baselines["largest_class" if choice.classes else "mean"]
-
-
-def _learnt_nothing(choice: Choice) -> bool:
-    return choice.test_interval[0] <= _constant(choice)
 
 
 def _unreliable(choice: Choice) -> str:

@@ -24,12 +24,8 @@ from entanglement.common import (
     user_path,
     writing,
 )
-from nasprobe.picking.program import Program
+from nasprobe.picking.prediction import FILES, ONNX, PROGRAM, WEIGHTS, ExportedModel
 
-PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES = (
-    *("model.pt2", "model.onnx", "weights.pt", "choice.json", "report.html"),
-)
-FORMAT = 2  # of the folder; a record that names none is of format 1
 TOLERANCE = 1e-3  # on the probability of any class, or as a share of the largest number
 
 
@@ -42,7 +38,7 @@ def checked_folder(
     if out is None:
         return None
     folder = user_path(out)
-    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
     if not nearest.is_dir():
         raise InputError(f"Can't write to {folder}: {nearest} is not a folder. Name a folder.")
     if not os.access(nearest, os.W_OK):
@@ -103,7 +99,7 @@ def export(model: nn.Module, samples: Tensor, folder: Path, onnx: bool) -> list[
             _check(program.module()(samples), expected)
             write_with(torch.export.save, program, folder / PROGRAM)
             name = "a model that `nasprobe.load` opens"
-            _check(Program(folder / PROGRAM)(samples), expected)
+            _check(ExportedModel(folder / PROGRAM)(samples), expected)
             if onnx:
                 name = ONNX
                 _check(_run_onnx(graph := _as_onnx(program), samples), expected)

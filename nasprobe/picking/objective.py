@@ -101,13 +101,6 @@ class Objective:
         losses = functional.cross_entropy(outputs, y, label_smoothing=SMOOTHING, reduction="none")
         return (losses * outputs.new_tensor(weights)[y]).mean()
 
-    def losses(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Each sample's squared error: steadier than a metric of decisions, on a small split."""
-        if self.spread is not None:
-            return np.square((answers - y) / self.spread)
-        brier = np.square(answers - (y[:, None] == np.arange(self.outputs))).sum(1)
-        return brier if (weights := self.weights) is None else brier * weights[y]
-
     def score(self, answers: np.ndarray, y: np.ndarray) -> float:
         """Of probabilities or numbers. It is NaN where the metric is undefined on these samples."""
         try:
@@ -149,7 +142,12 @@ class Marks:
 
     @cached_property
     def losses(self) -> np.ndarray:
-        return self.objective.losses(self.answers, self.y)
+        """Each sample's squared error: steadier than a metric of decisions, on a small split."""
+        objective, y = self.objective, self.y
+        if objective.spread is not None:
+            return np.square((self.answers - y) / objective.spread)
+        brier = np.square(self.answers - (y[:, None] == np.arange(objective.outputs))).sum(1)
+        return brier if (weights := objective.weights) is None else brier * weights[y]
 
     @property
     def accuracy(self) -> float | None:

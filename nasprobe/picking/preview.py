@@ -1,48 +1,36 @@
-"""The function ``write_report``: the first two steps of ``pick``, as a page."""
+"""The function ``write_report``: the evidence and the candidates of ``pick``, as a page."""
 
 import math
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from entanglement.common import (
-    VERSION,
-    at_most_threads,
-    check_integer,
-    checked_output,
-    plain,
-    resolve_device,
-    resolve_jobs,
-    user_path,
-    write_text,
-)
-from entanglement.data import choose_split, described, load_dataset, resolve_data_dir
-from nasprobe.costs import Limit, Limits
-from nasprobe.picking import advice
-from nasprobe.picking.clock import to_seconds
-from nasprobe.picking.planning import (
-    LargeCandidates,
-    RangeMeter,
-    capacity_for,
-    scorer_for,
-    space_for,
-)
-from nasprobe.picking.rebuilding import build_lines
-from nasprobe.picking.views import views_of
+from entanglement.common import checked_output, plain, progress, user_path, write_text
+from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
+from entanglement.measures import class_samples, estimate_dimensions, linear_error
+from nasprobe.costs import Limit
+from nasprobe.networks.isolation import isolated
+from nasprobe.picking.advice import AT_CHANCE, on_labels
+from nasprobe.picking.candidates import capacity_of, guide_for, scorer_for
+from nasprobe.picking.choice import build_lines
+from nasprobe.picking.settings import PickSettings
 from nasprobe.report.evidence import MAX_SAMPLES, Evidence, gather
 from nasprobe.report.page import render, short_count
-from nasprobe.result import NetworkWarning, Result
+from nasprobe.result import Result
+from nasprobe.scorer import Scorer
 from nasprobe.searching.front import pareto_front
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.ranking import best_first
 from nasprobe.spaces.mixed import own_space
-from nasprobe.spaces.space import Space
+from nasprobe.spaces.space import Space, module_probe
 
 SHOWN, BEST_SHOWN = 6, 3
+VIEWED_SAMPLES = 1000
+ESTIMATORS = "mle", "fisher_s"
 
 
 @torch.inference_mode(False)
@@ -75,74 +63,46 @@ def write_report(
     The arguments are those of `pick`, but ``minutes`` is the training time that the networks
     should suit.
     """
-    seconds, page = to_seconds(minutes), user_path(out)
-    limits = Limits.parse(max_params=max_params, max_flops=max_flops, max_latency=max_latency)
-    seed, jobs, device = (
-        check_integer("seed", seed, 0),
-        resolve_jobs(jobs),
-        str(resolve_device(device)),
-    )
+    settings, page = PickSettings.of(locals()), user_path(out)
     checked_output(page, (".html", ".htm"), [dataset, label, store])
-    reading: dict[str, Any] = {"label": label, "split": split, "data_dir": data_dir}
-    reading |= {"drop": drop, "embed": embed, "image_size": image_size, "target_kind": target_kind}
-    keys = {"group": group, "time": time}
-    data = load_dataset(dataset, limit=MAX_SAMPLES, seed=seed, device=device, **reading, **keys)
-    data, _, held_out = choose_split(data, seed)
-    searched, task = space_for(data, space, device)
-    options: dict[str, Any] = {"seed": seed, "jobs": jobs, "device": device}
-    scoring: dict[str, Any] = {"store": store, "scheduler": scheduler}
+    data = load_dataset(dataset, split=split, limit=MAX_SAMPLES, **settings.reading)
+    data, _, held_out = choose_split(data, settings.computing["seed"])
+    with settings.applied():
+        scorer = scorer_for(data, settings)
+        evidence = gather(data, lambda: math.inf, True, **settings.computing)
+        guide = guide_for(data, scorer, evidence, settings, settings.seconds)
+        shown = _shown(guide)
+        views = _views(data, evidence, shown[:BEST_SHOWN], settings)
 
-    with (
-        warnings.catch_warnings(action="ignore", category=NetworkWarning),
-        at_most_threads(jobs),
-    ):
-        scorer = scorer_for(searched, task, data, **scoring, **options)
-        evidence = gather(data, lambda: math.inf, True, **options)
-        meter = RangeMeter(scorer, limits, capacity_for(evidence, data, seconds, device))
-        shown = _shown(guide := Guide(LargeCandidates(meter)))
-        views = views_of(data, scorer, evidence.hardest_pair, shown[:BEST_SHOWN], **options)
-
-    hardest = evidence.hardest_pair
-    names = [own_space(searched, result.arch).name for result in shown]
-    found = {
+    hardest, task = evidence.hardest_pair, scorer.protocol.task
+    names = [own_space(scorer.space, result.arch).name for result in shown]
+    figures = {
         "answer": _answer(evidence, shown[0], names[0]),
-        "advice": [*evidence.hardness.advice, *advice.on_labels(evidence)],
+        "advice": [*evidence.hardness.advice, *on_labels(evidence)],
         "results": [
-            {"space": name, **result.to_dict(), **meter.fields(result.arch)}
+            {"space": name, **result.to_dict(), **guide.meter.fields(result.arch)}
             | {"rebuild": build_lines(result.arch, space or name, task)}
             for name, result in zip(names, shown, strict=True)
         ],
         "n_scored": len(guide.pool),
-        "capacity": meter.capacity,
+        "capacity": capacity_of(guide),
         "input_shape": task.input_shape,
         "intrinsic_dimension": evidence.dimensions,
         "hardest_pair": hardest
         and {"classes": hardest.classes, "entanglement": hardest.entanglement},
         "views": views,
         "split": held_out,
-        "settings": {
-            "version": VERSION,
-            "dataset": data.name,
-            "minutes": minutes,
-            **limits.settings(),
-            "space": space if space is None or isinstance(space, str) else searched.name,
-            **reading,
-            **{name: described(key) for name, key in keys.items()},
-            "data_dir": resolve_data_dir(data_dir),
-            **options,
-            **scoring,
-            "out": page,
-        },
+        "settings": settings.to_dict() | {"dataset": data.name, "split": split, "out": page},
         "warnings": [*dict.fromkeys([*data.warnings, *evidence.warnings])]
-        + [advice.AT_CHANCE] * evidence.is_at_chance,
+        + [AT_CHANCE] * evidence.is_at_chance,
     }
-    write_text(page, render(evidence, guide.pool, found := plain(found)))
-    return found
+    write_text(page, render(evidence, guide.pool, figures := plain(figures)))
+    return figures
 
 
 def _shown(guide: Guide) -> list[Result]:
     """The first proposals and an even spread of the front below them, with the full score."""
-    meter = guide.candidates.meter
+    meter = guide.meter
     if not (best := list(filter(None, (guide.ask() for _ in range(BEST_SHOWN))))):
         raise meter.unmet()
     fitting = [result for result in guide.pool if meter.confirms(result.arch, carefully=False)]
@@ -158,3 +118,47 @@ def _answer(evidence: Evidence, best: Result, space: str) -> str:
     if evidence.is_linear:
         return "A linear model should be enough"
     return f"Start with a network of {short_count(best.params)} parameters, from {space}"
+
+
+def _views(
+    data: Dataset, evidence: Evidence, results: Sequence[Result], settings: PickSettings
+) -> list[dict[str, Any]]:
+    """The data as it is, and as each untrained network sees it.
+
+    Each has the dimension of the whole, and the hardest pair's entanglement, on the same samples.
+    """
+    seed, unstored = settings.computing["seed"], replace(settings, scoring={})
+
+    def scorer_on(rows: np.ndarray) -> Scorer:
+        return scorer_for(data.take(rows), unstored, method="screen", samples=len(rows))
+
+    whole, hardest, views = scorer_on(choose_rows(len(data.y), VIEWED_SAMPLES, seed)), None, []
+    if pair := evidence.hardest_pair:
+        codes = np.array([data.class_index(name) for name in pair.classes])
+        members = class_samples(data.y, codes, VIEWED_SAMPLES // 2, seed)
+        hardest = scorer_on(np.concatenate([*members.values()]))
+    for result in progress([None, *results], "Untrained features"):
+        points, error = _features(whole, result), None
+        if hardest:
+            labels = hardest.protocol.labels().cpu().numpy()
+            error = linear_error(_features(hardest, result), labels, seed=seed)
+        views.append(
+            {
+                "arch": result and result.arch,
+                "index": result and result.index,
+                "n_features": points.shape[1],
+                "intrinsic_dimension": estimate_dimensions(points, ESTIMATORS, seed),
+                "entanglement": error,
+            }
+        )
+    return views
+
+
+def _features(scorer: Scorer, network: Result | None) -> np.ndarray:
+    """Those of one initialisation or, with no network, the samples themselves."""
+    protocol = scorer.protocol
+    if network is None:
+        return protocol.inputs(protocol.task)[: protocol.samples].flatten(1).double().numpy()
+    with isolated(protocol):
+        probe = module_probe(scorer.space, network.arch, protocol)
+        return probe.features(range(1), full_size=True)[0, 0].detach().double().cpu().numpy()

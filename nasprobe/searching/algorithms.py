@@ -21,10 +21,9 @@ from nasprobe.result import OK, Result
 from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
-from nasprobe.searching.guided import guided_search
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import Ranking, best_first, checked_plot, select, shortlist_length
-from nasprobe.searching.trainings import Evaluate
+from nasprobe.searching.trainings import Evaluate, guided_search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +102,7 @@ def run_search(
     start = own.arch if own else None
     if algorithm == GUIDED:
         return replace(guided_search(meter, evaluate, budget, start), baseline=own)
-    explore, candidates = ALGORITHMS[algorithm], Candidates(meter)
+    explore, candidates = _random if algorithm == "random" else _evolution, Candidates(meter)
     ranking = select(meter, lambda screen: explore(screen, candidates, budget, start), length, top)
     columns = {start: meter.fields(start)} if start else {}
     return replace(ranking, baseline=own, columns={**columns, **ranking.columns})
@@ -163,6 +162,3 @@ def _parent(candidates: Candidates, population: deque[Result], tried: list[Resul
         meter.note(population)
         return rng.choice(pareto_front(tried, lambda result: meter.cost(result.arch, name)))
     return best_first(rng.sample(population, min(TOURNAMENT, len(population))))[0]
-
-
-ALGORITHMS = {"evolution": _evolution, "random": _random}

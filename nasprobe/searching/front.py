@@ -11,7 +11,7 @@ from nasprobe.searching.meter import Meter
 def pareto_front(results: Iterable[Result], cost: Callable[[Result], float]) -> list[Result]:
     """From the best down, each result that costs less than every better one."""
     front: list[Result] = []
-    for result in sorted(results, key=lambda each: (-each.score, cost(each), each.params)):
+    for result in sorted(results, key=lambda row: (-row.score, cost(row), row.params)):
         if not front or (result.status == OK and cost(result) < cost(front[-1])):
             front.append(result)
     return front

@@ -15,7 +15,7 @@ def draw_front(ranking: Ranking, name: str, path: Path) -> None:
     """Score against cost. The front's points are numbered as the rows of its table."""
     cost = COSTS[name]
     front, behind = (
-        [(ranking.row(each)[cost.field], each.score) for each in results if each.status == OK]
+        [(ranking.row(row)[cost.field], row.score) for row in results if row.status == OK]
         for results in (ranking.results, ranking.behind)
     )
     figure = Figure(figsize=(7, 4.5), layout="constrained")

@@ -1,5 +1,7 @@
 """Guided search as an Optuna sampler."""
 
+from __future__ import annotations
+
 import functools
 import threading
 import warnings
@@ -49,7 +51,7 @@ class GuidedSampler(optuna.samplers.BaseSampler):
         self,
         scorer: Scorer,
         *,
-        others: optuna.samplers.BaseSampler | None = None,
+        others: BaseSampler | None = None,
         where: Rule | None = None,
         **limits: Limit,
     ) -> None:
@@ -57,7 +59,7 @@ class GuidedSampler(optuna.samplers.BaseSampler):
             raise InputError(f"GuidedSampler takes a Scorer, not {scorer!r}.")
         self._start(scorer, Limits.parse(where, **limits), others)
 
-    def _start(self, scorer: Scorer, limits: Limits, others: "BaseSampler | None") -> None:
+    def _start(self, scorer: Scorer, limits: Limits, others: BaseSampler | None) -> None:
         self._scorer, self._limits, self._others = scorer, limits, others
         self._space = scorer.space
         self._guide = Guide(Candidates(Meter(scorer, limits)))
@@ -74,7 +76,7 @@ class GuidedSampler(optuna.samplers.BaseSampler):
     def __setstate__(self, state: bytes) -> None:
         self._start(*cloudpickle.loads(state))
 
-    def suggest_arch(self, trial: "Trial") -> str:
+    def suggest_arch(self, trial: Trial) -> str:
         """The trial's architecture, which is also kept as its user attribute ``arch``."""
         if not (arch := trial.user_attrs.get(ARCH)):
             with self._lock:
@@ -82,20 +84,20 @@ class GuidedSampler(optuna.samplers.BaseSampler):
         trial.set_user_attr(ARCH, arch := self._space.parse(arch))
         return arch
 
-    def infer_relative_search_space(self, study: "Study", trial: "FrozenTrial") -> dict:
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict:
         _check_objectives(study)
         shared = self._others_for(trial).infer_relative_search_space(study, trial)
         return {name: kind for name, kind in shared.items() if name not in self._space.options}
 
-    def sample_relative(self, study: "Study", trial: "FrozenTrial", search_space: dict) -> dict:
+    def sample_relative(self, study: Study, trial: FrozenTrial, search_space: dict) -> dict:
         return self._others_for(trial).sample_relative(study, trial, search_space)
 
     def sample_independent(
         self,
-        study: "Study",
-        trial: "FrozenTrial",
+        study: Study,
+        trial: FrozenTrial,
         param_name: str,
-        param_distribution: "BaseDistribution",
+        param_distribution: BaseDistribution,
     ) -> Any:
         _check_objectives(study)
         if param_name not in self._space.options:
@@ -109,10 +111,10 @@ class GuidedSampler(optuna.samplers.BaseSampler):
             value = self._space.choices(self._proposal(study, trial._trial_id))[param_name]
         return param_distribution.to_external_repr(param_distribution.to_internal_repr(value))
 
-    def before_trial(self, study: "Study", trial: "FrozenTrial") -> None:
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         self._others_for(trial).before_trial(study, trial)
 
-    def after_trial(self, study: "Study", trial: "FrozenTrial", state: Any, values: Any) -> None:
+    def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
         self._others_for(trial).after_trial(study, trial, state, values)
         if state == optuna.trial.TrialState.COMPLETE and self._arch_of(trial) is None:
             warnings.warn(
@@ -126,12 +128,12 @@ class GuidedSampler(optuna.samplers.BaseSampler):
         if self._others:
             self._others.reseed_rng()
 
-    def _others_for(self, trial: "FrozenTrial", name: str = "") -> "BaseSampler":
+    def _others_for(self, trial: FrozenTrial, name: str = "") -> BaseSampler:
         """TPE is seeded by the trial, or each worker of a study would draw the same values."""
         seed = zlib.crc32(repr((self._scorer.protocol.seed, trial.number, name)).encode())
         return self._others or optuna.samplers.TPESampler(seed=seed)
 
-    def _proposal(self, study: "Study", trial_id: int) -> str:
+    def _proposal(self, study: Study, trial_id: int) -> str:
         """The trial's earlier one, as long as that agrees with what it is given and asks for."""
         _check_objectives(study)
         self._study_name = self._study_name or study.study_name
@@ -171,7 +173,7 @@ class GuidedSampler(optuna.samplers.BaseSampler):
                 chosen[name] = min(values.values(), key=functools.partial(_distance, value))
         return self._space.parse(chosen)
 
-    def _learn(self, study: "Study", asking: "FrozenTrial") -> set[str | None]:
+    def _learn(self, study: Study, asking: FrozenTrial) -> set[str | None]:
         """From the trials of other samplers and workers too. Gives those that were not told of."""
         sign = 1 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1
         networks = set()
@@ -189,12 +191,12 @@ class GuidedSampler(optuna.samplers.BaseSampler):
                 self._guide.reserve(arch)
         return networks
 
-    def _settled(self, trial: "FrozenTrial") -> dict[str, Any]:
+    def _settled(self, trial: FrozenTrial) -> dict[str, Any]:
         """The choices that were enqueued or have been suggested."""
         given = trial.system_attrs.get(ENQUEUED, {}) | trial.params
         return {name: value for name, value in given.items() if name in self._space.options}
 
-    def _arch_of(self, trial: "FrozenTrial") -> str | None:
+    def _arch_of(self, trial: FrozenTrial) -> str | None:
         """``None`` if the trial names no architecture of the space."""
         space, proposed = self._space, trial.system_attrs.get(PROPOSAL)
         named = trial.user_attrs.get(ARCH) or trial.system_attrs.get(ENQUEUED, {}).get(ARCH)
@@ -207,12 +209,12 @@ class GuidedSampler(optuna.samplers.BaseSampler):
             return None
 
 
-def _check_objectives(study: "Study") -> None:
+def _check_objectives(study: Study) -> None:
     if len(study.directions) > 1:
         raise InputError("A GuidedSampler serves a study with one objective.")
 
 
-def _offered(name: str, distribution: "BaseDistribution", values: Sequence) -> dict[str, Any]:
+def _offered(name: str, distribution: BaseDistribution, values: Sequence) -> dict[str, Any]:
     def is_offered(value: Any) -> bool:
         try:
             inner = distribution.to_internal_repr(value)

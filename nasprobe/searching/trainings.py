@@ -1,4 +1,4 @@
-"""The user's training function, whose outcomes are kept so that none is paid for twice."""
+"""A search in which the score proposes and the user's function trains. None is paid for twice."""
 
 import contextlib
 import functools
@@ -6,18 +6,24 @@ import hashlib
 import inspect
 import math
 import reprlib
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from entanglement.common import InputError, claim
-from nasprobe.running.keys import network_key
-from nasprobe.running.store import Store
+from entanglement.common import InputError, claim, progress_bar, showing_progress
+from nasprobe.running.keys import is_rebuilt, network_key
+from nasprobe.running.store import Store, key_fields
 from nasprobe.scorer import Scorer
+from nasprobe.searching.candidates import Candidates
+from nasprobe.searching.guide import Guide
+from nasprobe.searching.meter import Meter
+from nasprobe.searching.ranking import Ranking
 
 Evaluate = Callable[[str], Any]
 
 SHARED_SETTINGS = ("space", "space_version", "task", "classes", "task_shape")
 CLAIM_PREFIX = ".nasprobe-training-"
+WAIT_SECONDS = 1
 
 
 class Outcome(NamedTuple):
@@ -71,17 +77,14 @@ class Trainings:
             with self._claim(arch) as is_ours:
                 self._load()
                 if not self.is_known(arch):
-                    return self._train(arch) if is_ours else None
+                    return self._evaluate(arch) if is_ours else None
         self.reused.add(arch)
         return self._stored[self.scorer.space.simplify(arch)]
-
-    def _key(self, arch: str) -> str:
-        """It names the architecture too: a choice may sway the training and not the network."""
-        return network_key(self.scorer.space, arch, self.scorer.protocol)
 
     def _load(self) -> None:
         if not self._store:
             return
+        space = self.scorer.space
         keys = [key for key in self._store.archs() if self._read.get(key, True)]
         for key, row in self._store.load(keys).items():
             outcome = _outcome(row.get("accuracy"))
@@ -89,11 +92,10 @@ class Trainings:
             if outcome.error and key in self._read:
                 continue
             self._read[key] = outcome.error is not None
-            with contextlib.suppress(InputError):  # the space may have been narrowed since
-                if self._key(arch := self.scorer.space.parse(row.get("arch", key))) == key:
-                    self._stored[self.scorer.space.simplify(arch)] = outcome
-                    self._unseen.append(arch)
-                    self._has_worked |= outcome.error is None
+            if is_rebuilt(space, key, self.scorer.protocol):  # the space may have changed since
+                self._unseen.append(arch := key_fields(key)["arch"])
+                self._stored[space.simplify(arch)] = outcome
+                self._has_worked |= outcome.error is None
 
     @contextlib.contextmanager
     def _claim(self, arch: str) -> Iterator[bool]:
@@ -106,9 +108,10 @@ class Trainings:
         with claim(path.with_name(CLAIM_PREFIX + digest)) as is_ours:
             yield is_ours
 
-    def _train(self, arch: str) -> Outcome:
+    def _evaluate(self, arch: str) -> Outcome:
         """Failures are saved once a training works: until then the function may be at fault."""
-        key = self._key(arch) if self._store else arch
+        # The key names the architecture too: a choice may sway the training and not the network.
+        key = network_key(self.scorer.space, arch, self.scorer.protocol) if self._store else arch
         try:
             outcome = _outcome(self.evaluate(arch))
         except Exception as error:
@@ -133,6 +136,102 @@ class Trainings:
         self._unsaved = {}
 
 
+def guided_search(
+    meter: Meter, evaluate: Evaluate | None, budget: int, baseline: str | None
+) -> Ranking:
+    """The trained networks, the most accurate first and the failures last.
+
+    The ``baseline`` is trained first, and is among them only if it meets the limits.
+    """
+    if meter.front:
+        raise InputError("A guided search seeks the one best network, not a front. Give a limit.")
+    if not callable(evaluate):
+        raise InputError(
+            "A guided search needs evaluate (--evaluate): a function that trains one architecture "
+            "and returns its accuracy."
+        )
+    guide, trainings = Guide(Candidates(meter)), Trainings(meter.scorer, evaluate)
+    outcomes = _train(guide, trainings, budget, baseline)
+    fitting = [
+        arch for arch in outcomes if arch != baseline or meter.confirms(arch, carefully=True)
+    ]
+    if not fitting:
+        raise meter.unmet()
+    accuracy = {arch: value for arch, (value, _) in outcomes.items() if value is not None}
+    failed = [arch for arch in outcomes if arch not in accuracy]
+    example = failed and f"{failed[-1]}: {outcomes[failed[-1]].error}"
+    if not accuracy:
+        raise InputError(
+            f"All {len(failed):,} trainings failed. The last was of {example}. evaluate must take "
+            "an architecture's string and return a number; try it on that one."
+        ) from trainings.last_error
+    warnings = [*trainings.warnings]
+    if failed:
+        warnings.append(f"{len(failed):,} training(s) failed and were skipped, such as {example}.")
+    if reused := len(trainings.reused):
+        warnings.append(
+            f"{reused:,} training(s) came from the store. If the function has changed what it "
+            "measures, rename it or use another store."
+        )
+    columns = {
+        arch: meter.fields(arch) | outcome._asdict() | {"training": number}
+        for number, (arch, outcome) in enumerate(outcomes.items(), start=1)
+    }
+    ordered = sorted(fitting, key=lambda arch: -accuracy.get(arch, -math.inf))
+    screened = guide.pool if meter.scorer.screening else ()
+    return Ranking(meter.scorer.measure_many(ordered), screened, columns=columns, warnings=warnings)
+
+
+def _train(
+    guide: Guide, trainings: Trainings, budget: int, baseline: str | None
+) -> dict[str, Outcome]:
+    """Stored trainings count against the budget, and are all learnt from before any new one.
+
+    They are taken as the guide asks for them, so a resumed search goes the way of an unbroken one.
+    """
+    meter = guide.meter
+    outcomes: dict[str, Outcome] = {}
+    waiting: list[str] = []
+    elsewhere: list[str] = []  # another search is training them
+    with progress_bar("training", budget) as bar:
+        if baseline:
+            while not (first := trainings.outcome(baseline)):
+                time.sleep(WAIT_SECONDS)
+            guide.tell(baseline, first.accuracy)
+            outcomes[baseline] = first
+            bar.update()
+        while len(outcomes) < budget:
+            with showing_progress(False) if outcomes else contextlib.nullcontext():
+                arch = guide.ask()
+            waiting += (
+                new for new in trainings.unseen() if new not in outcomes and meter.allows(new)
+            )
+            if arch in waiting:
+                due = [waiting.pop(waiting.index(arch))]
+            elif waiting:
+                fitting = [stored for stored in waiting if meter.confirms(stored, carefully=True)]
+                due, waiting = sorted(fitting, key=trainings.is_known, reverse=True), []
+                guide.release(arch)
+            elif arch:
+                due = [arch]
+            elif due := [other for other in elsewhere if other not in outcomes]:
+                time.sleep(WAIT_SECONDS)
+                elsewhere = []
+            else:
+                break
+            for arch in due:
+                if arch in outcomes or (len(outcomes) >= budget and not trainings.is_known(arch)):
+                    continue
+                if outcome := trainings.outcome(arch):
+                    guide.tell(arch, outcome.accuracy)
+                    outcomes[arch] = outcome
+                    bar.update()
+                else:
+                    guide.reserve(arch)
+                    elsewhere.append(arch)
+    return outcomes
+
+
 def name_of(function: Callable) -> str:
     """What stands for a function in a store. It stays the same when the function is edited."""
     function = inspect.unwrap(function)
@@ -143,7 +242,7 @@ def name_of(function: Callable) -> str:
     named = function if hasattr(function, "__qualname__") else type(function)
     name = f"{getattr(named, '__module__', None)}:{named.__qualname__}"
     if inspect.isfunction(function) and function.__name__ == "<lambda>":  # which names them all
-        constants = [each for each in function.__code__.co_consts if not inspect.iscode(each)]
+        constants = [value for value in function.__code__.co_consts if not inspect.iscode(value)]
         name += repr([*function.__code__.co_names, *function.__code__.co_freevars, *constants])
     return name
 

@@ -54,10 +54,9 @@ class WholeData:
             place = {name: reading[name] for name in ("split", "data_dir")}
             source = load_dataset(source, need_labels=False, **place)
         drop = reading["drop"]
-        dropped = sorted(
-            map(str, [drop] if isinstance(drop, str | int) else () if drop is None else drop)
-        )
-        options = reading["split"].lower(), reading["label"], dropped, str(reading["embed"])
+        dropped = [drop] if isinstance(drop, str | int) else () if drop is None else drop
+        dropped, embed = sorted(map(str, dropped)), str(reading["embed"])
+        options = reading["split"].lower(), reading["label"], dropped, embed
         with own_random_state():  # for a data set that augments at random
             for part in itertools.chain(_file_or_parts(source), *map(_file_or_parts, options)):
                 digest.update(memoryview(part).nbytes.to_bytes(8))
@@ -90,11 +89,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield repr(value).encode()
     elif isinstance(value, Tensor):
         dense = value.detach().cpu().to_dense()
-        yield from _parts(
-            (
-                dense.float() if dense.dtype.itemsize < 4 and dense.is_floating_point() else dense
-            ).numpy()
-        )
+        is_half = dense.is_floating_point() and dense.dtype.itemsize < 4
+        yield from _parts((dense.float() if is_half else dense).numpy())
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield repr((value.shape, value.dtype)).encode()
         yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
@@ -131,12 +127,8 @@ def _inside(value: Any) -> Iterable | None:
         return [value.to_pandas()]
     if hasattr(value, "__array_interface__"):  # a picture
         return [np.asarray(value)]
-    if (
-        isinstance(value, Sized)
-        and not isinstance(value, Iterable)
-        and hasattr(value, "__getitem__")
-    ):
-        return (value[row] for row in range(len(value)))
     if isinstance(value, Iterable):
         return value if isinstance(value, Sized) else itertools.islice(value, MOST_STREAMED)
+    if isinstance(value, Sized) and hasattr(value, "__getitem__"):
+        return (value[row] for row in range(len(value)))
     return None

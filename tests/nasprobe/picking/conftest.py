@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from entanglement.samples import learners
-from nasprobe.picking import clock, planning
+from nasprobe.picking import candidates, clock
 from nasprobe.report import evidence
 from nasprobe.searching import guide
 
@@ -18,7 +18,7 @@ def ticks(monkeypatch):
     monkeypatch.setattr(guide, "PARENTS", 1)
     monkeypatch.setattr(guide, "CHILDREN", 1)
     monkeypatch.setattr(guide, "FRESH_DRAWS", 1)
-    monkeypatch.setattr(planning, "FIRST_LOOK", 18)
+    monkeypatch.setattr(candidates, "FIRST_LOOK", 18)
     monkeypatch.setattr(learners, "MIN_STEPS", 5)
     monkeypatch.setattr(evidence, "CURVE_PIXELS", 6)
     monkeypatch.setattr(evidence, "CURVE_SAMPLES", 8)

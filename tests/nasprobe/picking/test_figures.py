@@ -138,7 +138,7 @@ def test_a_short_run_blames_the_time_and_not_the_data(rng):
 
 def test_no_lead_is_claimed_over_a_baseline_that_was_cut_short(rings, monkeypatch):
     monkeypatch.setattr(baselines, "SMALL_WORK", 0)
-    monkeypatch.setattr("nasprobe.picking.run.LINEAR_SHARE", 0)
+    monkeypatch.setattr(baselines, "LINEAR_SHARE", 0)
     choice = pick(rings, **QUICK)
     assert choice.cut_short == ("linear",)
     assert choice.test_interval[0] > choice.baselines["linear"]

@@ -200,12 +200,12 @@ def test_time_spent_on_imports_counts(rings):
     with clock.having_spent(30):
         pick(rings, minutes=1, jobs=1)
     assert clock.now() - start <= 60 * 1.15 - 30
-    assert clock.whole_run(1).spent < 1
+    assert clock.spent_on_imports.get() == 0
 
 
 def test_ctrl_c_keeps_the_best_so_far(rings, tmp_path, run, monkeypatch):
     def train_until_the_final(model, data, cycle, loss):
-        if cycle.epochs == race.FINAL.epochs:
+        if cycle.epochs == race.EPOCHS["final"]:
             raise KeyboardInterrupt
         return train(model, data, cycle, loss)
 

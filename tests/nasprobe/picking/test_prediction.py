@@ -14,8 +14,8 @@ from PIL import Image
 from torch import nn
 
 from nasprobe import InputError, load, pick
-from nasprobe.picking.export import export
-from nasprobe.picking.program import Program
+from nasprobe.picking.export import export, staged
+from nasprobe.picking.prediction import ExportedModel
 
 RELEASED = Path(__file__).with_name("released")
 WEIGHTS = "model/data/weights/"
@@ -195,4 +195,25 @@ def test_a_program_computes_what_its_network_does(tmp_path):
     network, samples = Varied().eval(), torch.randn(5, 3, 4)
     assert export(network, samples, tmp_path, onnx=False) == []
     for batch in samples, samples[:1]:
-        torch.testing.assert_close(Program(tmp_path / "model.pt2")(batch), network(batch))
+        torch.testing.assert_close(ExportedModel(tmp_path / "model.pt2")(batch), network(batch))
+
+
+def test_nothing_in_the_folder_is_lost_or_half_written(tmp_path):
+    def write(text, then=lambda: None):
+        with staged(tmp_path) as scratch:
+            (scratch / "model.pt2").write_text(text)
+            then()
+
+    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "model.onnx").write_text("stale")
+    write("first")
+    write("second")
+    with pytest.raises(ZeroDivisionError):
+        write("broken", lambda: 1 / 0)
+    files = {p.relative_to(tmp_path).as_posix(): p.read_text() for p in tmp_path.rglob("*.*")}
+    assert files == {
+        "notes.txt": "mine",
+        "previous-1/model.onnx": "stale",
+        "previous-2/model.pt2": "first",
+        "model.pt2": "second",
+    }

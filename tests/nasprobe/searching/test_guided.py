@@ -18,10 +18,9 @@ from torch import nn
 import nasprobe
 from nasprobe import GuidedSampler, InputError, Method, Scorer, Space, search
 from nasprobe.costs import Limits
-from nasprobe.searching import guided
+from nasprobe.searching import trainings
 from nasprobe.searching.candidates import Candidates
-from nasprobe.searching.forecast import Scale
-from nasprobe.searching.guide import Guide
+from nasprobe.searching.guide import Guide, Scale
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.trainings import name_of
 from nasprobe.searching.whole_data import WholeData
@@ -249,7 +248,7 @@ def test_searches_that_run_at_once_share_their_trainings(tmp_path, monkeypatch):
             scorer, "guided", evaluate=train, where=lambda arch: arch.endswith("4,kind=a")
         )
 
-    monkeypatch.setattr(guided, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(trainings, "WAIT_SECONDS", 0.01)
     (tmp_path / ".nasprobe-training-of-a-killed-search").touch()
     calls, both_training = [], threading.Barrier(2)
     with ThreadPoolExecutor(2) as pool:
