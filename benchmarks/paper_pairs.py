@@ -11,8 +11,8 @@ from entanglement import measure
 from entanglement.common import finish_lines
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from entanglement.measures import class_samples
-from entanglement.measures.separation.pair import PER_CLASS, BalancedPair
-from entanglement.measures.separation.sampling import balanced_rows
+from entanglement.measures.sampling import balanced_rows
+from entanglement.measures.separation import PER_CLASS, BalancedPair
 from entanglement.measuring.figure import draw_fraction_curves, draw_spectra
 from entanglement.pruning.scoring import gradient_scores
 from entanglement.pruning.selection import lowest_per_class, refilled

@@ -15,9 +15,9 @@ import torch
 from scipy.sparse.linalg import eigsh
 
 from entanglement.common import check_choice
-from entanglement.measures.copies import copy_groups
-from entanglement.measures.distances import squared_distances
 from entanglement.measures.fisher import CONDITION_NUMBER, fisher_dimension
+from entanglement.measures.products import squared_distances
+from entanglement.measures.sampling import copy_groups
 
 MAX_ROWS = 2000  # several estimators build an n x n matrix
 MIN_ROWS = 25

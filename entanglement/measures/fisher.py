@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entanglement.measures.cosines import centred, directions, pair_cosines
+from entanglement.measures.products import centred, directions, pair_cosines
 
 ALPHAS = np.arange(0.6, 1, 0.02)
 CONDITION_NUMBER = 10

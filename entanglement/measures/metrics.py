@@ -8,11 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    RegressorMixin,
-)
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils.metaestimators import available_if
 
@@ -21,7 +17,7 @@ from entanglement.common import InputError
 METRIC_HINT = "Try accuracy, balanced_accuracy, f1_macro or roc_auc_ovr; for numbers, r2."
 METRIC_ERRORS = AttributeError, LookupError, TypeError, ValueError
 
-Scorer = Callable[[Any, np.ndarray, np.ndarray], float]
+ScoreFunction = Callable[[Any, np.ndarray, np.ndarray], float]
 
 
 class _Answered(ClassifierMixin, BaseEstimator):
@@ -74,7 +70,7 @@ class _Relabelled(ClassifierMixin, BaseEstimator):
 class _OnLabels:
     """A scorer that is written for the user's labels, for a model that knows only their codes."""
 
-    scorer: Scorer
+    scorer: ScoreFunction
     labels: np.ndarray
 
     def __call__(self, model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -84,7 +80,7 @@ class _OnLabels:
         return repr(self.scorer)
 
 
-def on_labels(scorer: Scorer, labels: np.ndarray) -> Scorer:
+def on_labels(scorer: ScoreFunction, labels: np.ndarray) -> ScoreFunction:
     """It keeps the codes if it can't take the labels, as ``f1_score`` can't take words."""
     codes = np.arange(len(labels))
     if np.array_equal(labels, codes):
@@ -103,7 +99,7 @@ class Metric:
     """A score that is 1 at best, so that what it falls short by can be carried on as an error."""
 
     name: str
-    scorer: Scorer
+    scorer: ScoreFunction
 
     def __call__(self, model: Any, X: np.ndarray, y: np.ndarray) -> float:
         try:
@@ -135,7 +131,7 @@ def resolve_metric(metric: Any, labels: np.ndarray | None = None) -> Metric:
     return Metric(name, scorer if labels is None or is_by_name else on_labels(scorer, labels))
 
 
-def find_scorer(metric: Any, is_binary: bool) -> tuple[str, Scorer]:
+def find_scorer(metric: Any, is_binary: bool) -> tuple[str, ScoreFunction]:
     """With its name, from a scorer, its name, a metric function, or ``module:name`` of either."""
     named = getattr(metric, "func", metric)  # of a partial
     name = metric if isinstance(metric, str) else getattr(named, "__name__", repr(metric))
@@ -148,11 +144,11 @@ def find_scorer(metric: Any, is_binary: bool) -> tuple[str, Scorer]:
     return name, _as_scorer(metric, is_binary)
 
 
-def _as_scorer(metric: Callable, is_binary: bool) -> Scorer:
+def _as_scorer(metric: Callable, is_binary: bool) -> ScoreFunction:
     """A function's second argument says what it takes, by scikit-learn's own naming."""
     parameters = inspect.signature(metric).parameters.values()
-    positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
-    if len(positional) < 2 or sum(each.default is each.empty for each in positional) > 2:
+    positional = [arg for arg in parameters if arg.kind < arg.VAR_POSITIONAL]
+    if len(positional) < 2 or sum(arg.default is arg.empty for arg in positional) > 2:
         return metric
     taken = positional[1].name
     if "prob" in taken:

@@ -26,12 +26,11 @@ from entanglement.common import (
 from entanglement.data import Dataset, SplitRecord, choose_split, described, load_dataset
 from entanglement.data.arrays import UNLABELLED, class_list
 from entanglement.data.splitter import Splitter
-from entanglement.measures.boundary import curvature
-from entanglement.measures.boundary.network import SCHEDULE
+from entanglement.measures.boundary import SCHEDULE
+from entanglement.measures.curvature import POINTS
 from entanglement.measures.dimension import ESTIMATORS, MAX_ROWS
-from entanglement.measures.separation.held_out import C_GRID
-from entanglement.measures.separation.pair import PER_CLASS, TRAINING_C
-from entanglement.measures.separation.sampling import FOLDS
+from entanglement.measures.sampling import FOLDS
+from entanglement.measures.separation import C_GRID, PER_CLASS, TRAINING_C
 from entanglement.measuring.advice import advise
 from entanglement.measuring.dimensions import ROWS_PER_CLASS, Dimensions, measure_dimensions
 from entanglement.measuring.networks import FreshNetworks, OwnModel
@@ -50,7 +49,7 @@ METHOD = {
     "folds": FOLDS,
     "training_c": TRAINING_C,
     "held_out_c_grid": C_GRID,
-    "boundary_points": curvature.POINTS,
+    "boundary_points": POINTS,
     "training": SCHEDULE,
     "dimension_rows": MAX_ROWS,
     "dimension_rows_per_class": ROWS_PER_CLASS,

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from entanglement.data import Dataset, name_list
-from entanglement.measures.separation.held_out import error_rate
-from entanglement.measures.separation.pair import BalancedPair
+from entanglement.measures.separation import BalancedPair, error_rate
 from entanglement.measuring.records import Pair, are_at_chance
 
 SURE_SHARE = 0.25

@@ -9,9 +9,8 @@ import numpy as np
 
 from entanglement.data import Dataset, distinct_rows, name_list
 from entanglement.measures import class_samples, estimate_dimensions
-from entanglement.measures.copies import copy_groups
 from entanglement.measures.dimension import MAX_ROWS, MIN_ROWS
-from entanglement.measures.separation.sampling import first_of_group
+from entanglement.measures.sampling import copy_groups, first_of_group
 from entanglement.measuring.plan import MAX_PAIR_VALUES
 from entanglement.measuring.records import Detail
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError, cudnn_settings
 from entanglement.data import Dataset
-from entanglement.measures.boundary.curvature import Bending, boundary_bending
-from entanglement.measures.boundary.network import train_smooth_network
+from entanglement.measures.boundary import train_smooth_network
+from entanglement.measures.curvature import Bending, boundary_bending
 from entanglement.measuring.plan import Codes
 
 

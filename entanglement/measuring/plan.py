@@ -13,9 +13,8 @@ from entanglement.data import Dataset, name_list
 from entanglement.data.duplicates import equal_by_chance
 from entanglement.data.splitter import Splitter
 from entanglement.measures import class_samples
-from entanglement.measures.copies import copy_groups
-from entanglement.measures.separation.pair import PER_CLASS
-from entanglement.measures.separation.sampling import FOLDS, balanced_rows
+from entanglement.measures.sampling import FOLDS, balanced_rows, copy_groups
+from entanglement.measures.separation import PER_CLASS
 from entanglement.measuring.records import Detail
 
 Codes = tuple[int, int]

@@ -6,10 +6,14 @@ import numpy as np
 
 from entanglement.common import progress
 from entanglement.data import Dataset
-from entanglement.measures.distances import squared_distances, squared_lengths
-from entanglement.measures.separation.forms import Distances, in_working_precision, is_wide
-from entanglement.measures.separation.held_out import Z_95
-from entanglement.measures.separation.pair import BalancedPair
+from entanglement.measures.products import squared_distances, squared_lengths
+from entanglement.measures.separation import (
+    Z_95,
+    BalancedPair,
+    Distances,
+    in_working_precision,
+    is_wide,
+)
 from entanglement.measuring.plan import Codes, Plan
 from entanglement.measuring.records import CurvePoint, Pair
 

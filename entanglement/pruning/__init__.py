@@ -25,7 +25,7 @@ from entanglement.common import (
     write_csv,
 )
 from entanglement.data import Dataset, described, load_dataset
-from entanglement.measures.separation.sampling import FOLDS
+from entanglement.measures.sampling import FOLDS
 from entanglement.measuring.plan import named_pairs
 from entanglement.pruning.boundary import clear_boundary, mean_change
 from entanglement.pruning.herding import cleaned, training_subset

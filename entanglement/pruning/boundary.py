@@ -10,9 +10,8 @@ import torch
 
 from entanglement.common import InputError
 from entanglement.data import Dataset, name_list
-from entanglement.measures.boundary.network import SCHEDULE
-from entanglement.measures.copies import copy_groups
-from entanglement.measures.separation.sampling import FOLDS
+from entanglement.measures.boundary import SCHEDULE
+from entanglement.measures.sampling import FOLDS, copy_groups
 from entanglement.measuring.plan import Codes, plan_pairs
 from entanglement.pruning.comparison import Version, pair_errors
 from entanglement.pruning.records import Choice, PairChange

@@ -7,8 +7,8 @@ import numpy as np
 from entanglement.common import progress, run_tasks
 from entanglement.data import Dataset
 from entanglement.measures import class_samples
-from entanglement.measures.separation.pair import BalancedPair
-from entanglement.measures.separation.sampling import FOLDS
+from entanglement.measures.sampling import FOLDS
+from entanglement.measures.separation import BalancedPair
 from entanglement.measuring.plan import Codes, Plan
 
 

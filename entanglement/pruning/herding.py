@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from entanglement.auditing.inspection import METHOD, Inspection
 from entanglement.data import Dataset
 from entanglement.data.duplicates import cells
-from entanglement.measures.separation.sampling import first_of_group
+from entanglement.measures.sampling import first_of_group
 from entanglement.pruning.records import Choice
 from entanglement.pruning.selection import quota
 

@@ -4,9 +4,12 @@ import numpy as np
 import torch
 
 from entanglement.common import progress, run_tasks
-from entanglement.measures.boundary.network import train_smooth_network
-from entanglement.measures.boundary.proximity import log_gradient_norms, signed_distances
-from entanglement.measures.separation.sampling import grouped_folds
+from entanglement.measures.boundary import (
+    log_gradient_norms,
+    signed_distances,
+    train_smooth_network,
+)
+from entanglement.measures.sampling import grouped_folds
 
 DISTANCE_FOLDS = 3
 

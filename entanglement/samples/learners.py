@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # a worker that fits an estimator is spared the import of tor
     import torch
 
     from entanglement.data import Units
-    from entanglement.training.trainer import Recipe
+    from entanglement.training.trainer import StackRecipe
 
 EPOCHS = 8
 MIN_STEPS = 300
@@ -96,10 +96,10 @@ class NetworkLearner:
     def inputs(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return dataset.scaled(rows)
 
-    def recipe(self, size: int) -> Recipe:
-        from entanglement.training.trainer import Recipe
+    def recipe(self, size: int) -> StackRecipe:
+        from entanglement.training.trainer import StackRecipe
 
-        recipe = Recipe.for_samples(self.shape, MIN_STEPS)
+        recipe = StackRecipe.for_samples(self.shape, MIN_STEPS)
         steps = max(MIN_STEPS, math.ceil(EPOCHS * size / recipe.batch))
         return replace(recipe, steps=steps, batch=min(recipe.batch, size))
 
@@ -121,7 +121,7 @@ class NetworkLearner:
     def score(self, splits: Splits, size: int, repeats: Sequence[int]) -> Scores:
         import torch
 
-        from entanglement.training.trainer import predictions, probabilities, train_stack
+        from entanglement.training.trainer import stack_outputs, train_stack
 
         has_numbers, subsets = splits.y.dtype.kind == "f", splits.pools[repeats, :size]
         centre, spread = splits.y.mean(), splits.y.std() or 1.0
@@ -132,10 +132,8 @@ class NetworkLearner:
         stack = train_stack(X, y, list(subsets), seeds, outputs, self.recipe(size))
         tests = [splits.tests[repeat] for repeat in repeats]
         padded = np.array([np.resize(test, max(map(len, tests))) for test in tests])
-        if has_numbers:
-            answers = centre + spread * predictions(stack, X, padded)
-        else:
-            answers = probabilities(stack, X, padded)
+        logits = stack_outputs(stack, X, padded).double().cpu()
+        answers = (centre + spread * logits[:, 0] if has_numbers else logits.softmax(1).mT).numpy()
 
         def score(network: int, places: np.ndarray) -> float:
             answer, truth = answers[network][places], splits.y[tests[network][places]]

@@ -22,7 +22,7 @@ from entanglement.data import Dataset, SplitRecord, choose_split, name_list
 from entanglement.data.holdout import MAX_TEST
 from entanglement.data.splitter import TEST_SHARE, Splitter
 from entanglement.measures.metrics import resolve_metric
-from entanglement.measures.separation.held_out import Z_95
+from entanglement.measures.separation import Z_95
 from entanglement.samples.curves import effective_tests, halvings, stratified_order
 from entanglement.samples.estimators import (
     EstimatorLearner,

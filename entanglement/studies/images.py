@@ -10,13 +10,13 @@ import torch
 
 from entanglement.common import InputError, resolve_device, torch_threads
 from entanglement.data import Dataset, distinct_rows, name_list
-from entanglement.measures.boundary.proximity import log_gradient_norms
+from entanglement.measures.boundary import log_gradient_norms
 from entanglement.pruning.selection import NOISE, lowest_per_class, refilled
 from entanglement.samples.curves import stratified_order
 from entanglement.studies.designs import Design
 from entanglement.studies.generators import add_image_dimensions
 from entanglement.studies.runs import Problem, Run, sample_complexities
-from entanglement.training.trainer import Recipe, train_classifier
+from entanglement.training.trainer import StackRecipe, train_classifier
 
 TEST_SHARE = 0.25
 MIN_CLASS_SIZE = 20
@@ -45,7 +45,7 @@ class ImageStudy:
         self.design = replace(
             design, extrinsic=(values,), max_size=min(design.max_size, self.available)
         )
-        self.recipe = Recipe.for_samples(self.X.shape[1:], design.steps)
+        self.recipe = StackRecipe.for_samples(self.X.shape[1:], design.steps)
         digest = hashlib.sha256(np.ascontiguousarray(self.X).data)
         self.settings: dict[str, Any] = {
             **asdict(self.design),
@@ -75,7 +75,7 @@ class ScoredImages:
     """The first ``available`` images are for training, and the rest for testing."""
 
     design: Design
-    recipe: Recipe
+    recipe: StackRecipe
     X: np.ndarray
     y: np.ndarray
     scores: np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from entanglement.samples.curves import crossing
-from entanglement.training.trainer import Recipe, accuracies, train_stack
+from entanglement.training.trainer import StackRecipe, accuracies, train_stack
 
 
 class Run(NamedTuple):
@@ -37,7 +37,7 @@ def sample_complexities(
     problems: Sequence[Problem],
     sizes: Sequence[int],
     target: float,
-    recipe: Recipe,
+    recipe: StackRecipe,
     device: torch.device,
     sizes_at_once: int,
 ) -> list[float]:

@@ -11,7 +11,7 @@ from entanglement.samples.curves import stratified_order
 from entanglement.studies.designs import OWN_EXTRINSIC, OWN_INTRINSIC, Design
 from entanglement.studies.generators import embed, spirals, steps
 from entanglement.studies.runs import Problem, Run, sample_complexities
-from entanglement.training.trainer import Recipe
+from entanglement.training.trainer import StackRecipe
 
 GENERATORS = {"spiral": spirals, "step": steps}
 TEST_SIZE = 2000
@@ -24,8 +24,8 @@ class SyntheticStudy:
     warnings: tuple[str, ...] = ()
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(self.design.steps, batch=32, learning_rate=0.02, width=32)
+    def recipe(self) -> StackRecipe:
+        return StackRecipe(self.design.steps, batch=32, learning_rate=0.02, width=32)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Small networks, and the one trainer that fits them: one at a time, or many at once."""
+"""Small networks, and the trainer that fits them: one at a time, or many at once."""
 
 from typing import TYPE_CHECKING
 

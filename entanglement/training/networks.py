@@ -1,8 +1,8 @@
 """Stacks: many independent networks of one shape, evaluated by one call per layer.
 
 A stack maps ``(networks, batch, *sample)`` to logits ``(networks, classes, batch)``. Each network
-draws its weights from its own NumPy generator, so they depend neither on the device nor on the
-rest of the stack, and torch's global generator is left alone.
+is initialised from its own NumPy generator, so its weights depend neither on the device nor on
+the rest of the stack, and torch's global generator is left alone.
 """
 
 import math
@@ -25,8 +25,8 @@ MIN_CONVOLUTIONS = 3
 def _uniform(generators: Generators, shape: tuple[int, ...], fan_in: int) -> Tensor:
     """Torch's default initialisation, with one leading entry per generator."""
     bound = 1 / math.sqrt(fan_in)
-    draws = np.stack([generator.uniform(-bound, bound, shape) for generator in generators])
-    return torch.from_numpy(draws.astype(np.float32))
+    weights = np.stack([generator.uniform(-bound, bound, shape) for generator in generators])
+    return torch.from_numpy(weights.astype(np.float32))
 
 
 def _activation(smooth: bool) -> nn.Module:
@@ -53,10 +53,8 @@ class _FrozenConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Any:
-        ctx.weight, ctx.geometry = (
-            weight,
-            (stride, 1, [(n - 1) % stride for n in x.shape[2:]], groups),
-        )
+        ctx.weight = weight
+        ctx.geometry = stride, 1, [(n - 1) % stride for n in x.shape[2:]], groups
         return functional.conv2d(x, weight, bias, stride, 1, 1, groups)
 
     @staticmethod
@@ -77,9 +75,8 @@ class StackedConvolution(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
-            return self.norm(
-                functional.conv2d(x, self.weight, None, self.stride, 1, 1, self.groups)
-            )
+            maps = functional.conv2d(x, self.weight, None, self.stride, 1, 1, self.groups)
+            return self.norm(maps)
         # Folded into the weights, since BatchNorm's second derivative is slow.
         norm: Any = self.norm
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
@@ -88,15 +85,14 @@ class StackedConvolution(nn.Module):
         return _FrozenConvolution.apply(x, weight, bias, self.stride, self.groups)
 
 
-class PerceptronStack(nn.Module):
+class PerceptronStack(nn.Sequential):
     """Networks for vectors, with two hidden layers of ``width`` units."""
 
     def __init__(
-        self, generators: Generators, features: int, classes: int, width: int, smooth: bool
+        self, generators: Generators, shape: Sequence[int], classes: int, width: int, smooth: bool
     ) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
-            StackedLinear(generators, features, width),
+        super().__init__(
+            StackedLinear(generators, shape[0], width),
             _activation(smooth),
             StackedLinear(generators, width, width),
             _activation(smooth),
@@ -104,7 +100,7 @@ class PerceptronStack(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x.mT)
+        return super().forward(x.mT)
 
 
 class ConvolutionalStack(nn.Module):

@@ -11,10 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from entanglement.common import cudnn_settings, resolve_device
+from entanglement.common import cudnn_settings
 from entanglement.training.networks import Classifier, ConvolutionalStack, PerceptronStack
-
-Seed = int | Sequence[int]
 
 EVALUATION_VALUES = {"cpu": 2**19, "cuda": 2**27}  # input values per forward pass
 CLASSIFIER_STEPS = 1200
@@ -23,7 +21,7 @@ ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StackRecipe:
     """How networks are built and trained: Adam, at a rate that warms up and then falls to zero."""
 
     steps: int
@@ -33,7 +31,7 @@ class Recipe:
     smooth: bool = False
 
     @classmethod
-    def for_samples(cls, shape: Sequence[int], steps: int) -> "Recipe":
+    def for_samples(cls, shape: Sequence[int], steps: int) -> "StackRecipe":
         """The defaults for images of shape ``(H, W, C)``, or vectors of shape ``(D,)``."""
         if len(shape) == 3:
             return cls(steps, batch=32, learning_rate=0.005, width=16)
@@ -51,9 +49,9 @@ def train_stack(
     X: Tensor,
     y: Tensor,
     subsets: Sequence[np.ndarray],
-    seeds: Sequence[Seed],
+    seeds: Sequence[int | Sequence[int]],
     classes: int,
-    recipe: Recipe,
+    recipe: StackRecipe,
 ) -> nn.Module:
     """Train network ``i`` on the rows ``subsets[i]``, on the device of ``X``; return the stack.
 
@@ -62,44 +60,34 @@ def train_stack(
     A ``y`` of floats is fitted by the squared error of the first output.
     """
     generators = [np.random.default_rng(seed) for seed in seeds]
-    stack = _build(generators, X.shape[1:], classes, recipe).to(X.device)
+    kind = ConvolutionalStack if X.ndim == 4 else PerceptronStack
+    stack = kind(generators, X.shape[1:], classes, recipe.width, recipe.smooth).to(X.device)
     orders = [_batches(*pair, recipe) for pair in zip(subsets, generators, strict=True)]
     batches = torch.from_numpy(np.stack(orders, axis=1)).to(X.device)
     weights: list[Tensor] = list(stack.parameters())
     optimiser = FusedAdamW(weights)
     with cudnn_settings(benchmark=False, deterministic=True):
         for step, rows in enumerate(batches):
-            loss = _loss(stack(_take(X, rows)), _take(y, rows)) / recipe.batch
+            outputs, wanted = stack(_take(X, rows)), _take(y, rows)
+            if y.is_floating_point():
+                loss = functional.mse_loss(outputs[:, 0], wanted, reduction="sum") / recipe.batch
+            else:
+                loss = functional.cross_entropy(outputs, wanted, reduction="sum") / recipe.batch
             # The fused kernel walks raw memory, so a gradient must be laid out as its weight is.
             gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights)]
             optimiser.step(gradients, recipe.rate_at(step))
     return stack.eval().requires_grad_(False)
 
 
-def _loss(outputs: Tensor, y: Tensor) -> Tensor:
-    if y.is_floating_point():
-        return functional.mse_loss(outputs[:, 0], y, reduction="sum")
-    return functional.cross_entropy(outputs, y, reduction="sum")
-
-
-def predictions(stack: nn.Module, X: Tensor, rows: np.ndarray) -> np.ndarray:
-    """The number that network ``i`` predicts for each of the samples ``rows[i]``."""
-    return _logits(stack, X, rows)[:, 0].double().cpu().numpy()
-
-
 def accuracies(stack: nn.Module, X: Tensor, y: Tensor, rows: np.ndarray) -> np.ndarray:
     """The accuracy of network ``i`` on the samples ``rows[i]``."""
-    named = _logits(stack, X, rows).max(1).indices
+    named = stack_outputs(stack, X, rows).max(1).indices
     return (named == y[torch.tensor(rows)]).cpu().numpy().mean(axis=1)
 
 
-def probabilities(stack: nn.Module, X: Tensor, rows: np.ndarray) -> np.ndarray:
-    """What network ``i`` gives on the samples ``rows[i]``, as ``(networks, samples, classes)``."""
-    return _logits(stack, X, rows).double().softmax(1).mT.cpu().numpy()
-
-
 @torch.no_grad()
-def _logits(stack: nn.Module, X: Tensor, rows: np.ndarray) -> Tensor:
+def stack_outputs(stack: nn.Module, X: Tensor, rows: np.ndarray) -> Tensor:
+    """What network ``i`` gives on the samples ``rows[i]``, as ``(networks, outputs, samples)``."""
     chunk = max(1, EVALUATION_VALUES[X.device.type] // (len(rows) * max(X[0].numel(), 64)))
     parts = torch.tensor(rows, device=X.device).split(chunk, dim=1)
     with cudnn_settings(benchmark=False, deterministic=True):
@@ -113,34 +101,24 @@ def train_classifier(
     *,
     seed: int,
     device: str | torch.device,
-    smooth: bool = True,
     steps: int | None = None,
     batch: int | None = None,
 ) -> nn.Module:
     """Train one network on scaled samples, ``(N, D)`` or ``(N, H, W, C)``, and class codes.
 
-    Returns a frozen module in eval mode that maps a batch in the same layout to logits. With
-    ``smooth`` its activation is softplus, so that it has second derivatives; else ReLU.
+    Returns a frozen module in eval mode that maps a batch in the same layout to logits. Its
+    activation is softplus, so that it has second derivatives.
     """
-    device = resolve_device(device)
     samples = torch.as_tensor(X, dtype=torch.float32, device=device).detach()
     codes = torch.as_tensor(y, dtype=torch.int64, device=device)
-    recipe = Recipe.for_samples(samples.shape[1:], steps or CLASSIFIER_STEPS)
-    recipe = replace(recipe, smooth=smooth, batch=batch or 2 * recipe.batch)
+    recipe = StackRecipe.for_samples(samples.shape[1:], steps or CLASSIFIER_STEPS)
+    recipe = replace(recipe, smooth=True, batch=batch or 2 * recipe.batch)
     classes = max(2, int(codes.max()) + 1)
     stack = train_stack(samples, codes, [np.arange(len(codes))], [seed], classes, recipe)
     return Classifier(stack).eval()
 
 
-def _build(
-    generators: Sequence[np.random.Generator], shape: Sequence[int], classes: int, recipe: Recipe
-) -> nn.Module:
-    if len(shape) == 3:
-        return ConvolutionalStack(generators, shape, classes, recipe.width, recipe.smooth)
-    return PerceptronStack(generators, shape[0], classes, recipe.width, recipe.smooth)
-
-
-def _batches(rows: np.ndarray, generator: np.random.Generator, recipe: Recipe) -> np.ndarray:
+def _batches(rows: np.ndarray, generator: np.random.Generator, recipe: StackRecipe) -> np.ndarray:
     """The rows of every step, ``(steps, batch)``: one shuffled pass after another."""
     needed = recipe.steps * recipe.batch
     passes = np.tile(rows.astype(np.int32), (math.ceil(needed / len(rows)), 1))

@@ -16,9 +16,7 @@ NAMES = ["=1+1", "$\\frac$", "_<b>x</b> " + "long " * 30]
 
 @pytest.fixture(autouse=True)
 def _table_in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "entanglement.measures.boundary.network.MIN_STEPS", {"images": 10, "vectors": 30}
-    )
+    monkeypatch.setattr("entanglement.measures.boundary.MIN_STEPS", {"images": 10, "vectors": 30})
     monkeypatch.chdir(tmp_path)
     y = np.arange(90) % 3
     X = np.random.default_rng(0).normal(size=(90, 3)) + y[:, None] ** 2

@@ -18,9 +18,7 @@ from entanglement.measuring.plan import plan_pairs
 
 @pytest.fixture(autouse=True)
 def _short_training(monkeypatch):
-    monkeypatch.setattr(
-        "entanglement.measures.boundary.network.MIN_STEPS", {"images": 20, "vectors": 300}
-    )
+    monkeypatch.setattr("entanglement.measures.boundary.MIN_STEPS", {"images": 20, "vectors": 300})
 
 
 def gaussians(sizes=(60, 60), features=3, shift=2.0):
@@ -233,7 +231,7 @@ def test_a_row_that_two_classes_share_counts_in_the_dimension_of_both():
 
 def test_the_first_curvature_of_a_process_adds_no_warning_filter():
     code = (
-        "import warnings, torch; from entanglement.measures.boundary.hessian import exact_product;"
+        "import warnings, torch; from entanglement.measures.curvature import exact_product;"
         "before, x = list(warnings.filters), torch.ones(2, 3);"
         "exact_product(lambda x: x.square().sum(1), x)(x); assert warnings.filters == before"
     )

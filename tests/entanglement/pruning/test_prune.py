@@ -10,9 +10,7 @@ from entanglement.pruning.selection import lowest_per_class, refilled
 
 @pytest.fixture(autouse=True)
 def _short_training(monkeypatch):
-    monkeypatch.setattr(
-        "entanglement.measures.boundary.network.MIN_STEPS", {"images": 10, "vectors": 80}
-    )
+    monkeypatch.setattr("entanglement.measures.boundary.MIN_STEPS", {"images": 10, "vectors": 80})
 
 
 def overlapping(sizes=(150, 150), features=2, shift=2.0):

@@ -10,7 +10,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from entanglement.common import cudnn_settings
 from entanglement.training import FusedAdamW
 from entanglement.training.networks import PerceptronStack, StackedConvolution
-from entanglement.training.trainer import Recipe, accuracies, train_classifier, train_stack
+from entanglement.training.trainer import StackRecipe, accuracies, train_classifier, train_stack
 
 SHAPES = [(5,), (9, 7, 3)]
 
@@ -24,7 +24,7 @@ def noise(shape, count=40):
 def test_a_network_learns_in_a_stack_what_it_learns_alone(shape):
     X, y = noise(shape)
     subsets, seeds = [np.arange(10), np.arange(5, 40), np.arange(20, 26)], [3, 4, 5]
-    recipe = Recipe(steps=8, batch=8, learning_rate=0.01, width=4, smooth=True)
+    recipe = StackRecipe(steps=8, batch=8, learning_rate=0.01, width=4, smooth=True)
     together = train_stack(X, y, subsets, seeds, 3, recipe)(X.expand(3, *X.shape))
     for index in range(3):
         alone = train_stack(X, y, [subsets[index]], [seeds[index]], 3, recipe)(X[None])
@@ -33,8 +33,8 @@ def test_a_network_learns_in_a_stack_what_it_learns_alone(shape):
 
 def test_training_equals_plain_torch():
     X, y = noise((5,), count=16)
-    recipe = Recipe(steps=30, batch=16, learning_rate=0.01, width=6)
-    start = PerceptronStack([np.random.default_rng(7)], 5, 3, 6, smooth=False)
+    recipe = StackRecipe(steps=30, batch=16, learning_rate=0.01, width=6)
+    start = PerceptronStack([np.random.default_rng(7)], (5,), 3, 6, smooth=False)
     plain = nn.Sequential(nn.Linear(5, 6), nn.ReLU(), nn.Linear(6, 6), nn.ReLU(), nn.Linear(6, 3))
     nn.utils.vector_to_parameters(
         nn.utils.parameters_to_vector(start.parameters()).detach(), plain.parameters()
@@ -53,7 +53,7 @@ def test_each_network_is_scored_on_its_own_rows(monkeypatch):
     monkeypatch.setattr("entanglement.training.trainer.EVALUATION_VALUES", {"cpu": 400})
     X, y = noise((5,))
     rows = np.arange(40).reshape(2, 20)
-    stack = train_stack(X, y, rows, [0, 1], 3, Recipe(30, 8, 0.05, 8))
+    stack = train_stack(X, y, rows, [0, 1], 3, StackRecipe(30, 8, 0.05, 8))
     expected = (stack(X[rows]).argmax(1) == y[rows]).double().mean(1)
     assert accuracies(stack, X, y, rows) == pytest.approx(expected.numpy())
 
@@ -114,7 +114,7 @@ def test_the_callers_choice_of_precision_holds_during_training(monkeypatch, requ
         seen.add((cudnn.conv.fp32_precision, cudnn.deterministic))
         return 0.01
 
-    monkeypatch.setattr(Recipe, "rate_at", rate_at)
+    monkeypatch.setattr(StackRecipe, "rate_at", rate_at)
     train_classifier(*noise((5,)), seed=0, device="cpu", steps=2)
     assert (seen, cudnn.deterministic) == ({("ieee", True)}, False)
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from entanglement.measures.boundary import hessian
-from entanglement.measures.boundary.curvature import boundary_bending
-from entanglement.measures.boundary.points import boundary_points
+from entanglement.measures.boundary import boundary_points
+from entanglement.measures.curvature import boundary_bending, exact_product, gradient, spectra
 
 
 def cloud(features, radius=1.0):
@@ -83,9 +82,9 @@ def test_leading_values_equal_those_of_the_full_hessian(features):
         return (x @ weights.T).tanh().sum(-1)
 
     points = cloud(features)[20:23]
-    slope = hessian.gradient(gap, points)
-    product = hessian.exact_product(gap, points)
-    raw, curvatures = hessian.spectra(product, slope, np.random.default_rng(0))
+    slope = gradient(gap, points)
+    product = exact_product(gap, points)
+    raw, curvatures = spectra(product, slope, np.random.default_rng(0))
     for row, point in enumerate(points):
         full = torch.autograd.functional.hessian(gap, point)
         tangent = torch.eye(features) - torch.outer(slope[row], slope[row]) / slope[row].norm() ** 2

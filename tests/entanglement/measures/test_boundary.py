@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from entanglement.measures.boundary.proximity import log_gradient_norms, signed_distances
+from entanglement.measures.boundary import log_gradient_norms, signed_distances
 
 
 def test_gradient_norms_equal_those_of_the_loss():

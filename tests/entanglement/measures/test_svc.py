@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from entanglement.measures.separation.forms import held
-from entanglement.measures.separation.products import Features, Gram
-from entanglement.measures.separation.svc import fit_svc
+from entanglement.measures.separation import held
+from entanglement.measures.svc import Features, Gram, fit_svc
 
 
 def with_intercept(X):

@@ -8,10 +8,15 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
 from entanglement.data.arrays import equal_row_groups
-from entanglement.measures import linear_error
-from entanglement.measures.separation import held_out
-from entanglement.measures.separation.pair import BalancedPair
-from entanglement.measures.separation.sampling import grouped_folds
+from entanglement.measures import linear_error, wilson_interval
+from entanglement.measures.sampling import grouped_folds
+from entanglement.measures.separation import (
+    C_GRID,
+    KERNEL_RIDGE,
+    BalancedPair,
+    choose_c,
+    linear_distances,
+)
 
 
 def shifted_gaussians(rows, features, shift, seed=0):
@@ -24,7 +29,7 @@ def shifted_gaussians(rows, features, shift, seed=0):
 def test_kernel_scores_equal_refitting_on_each_fold(rows, features):
     X, y = shifted_gaussians(rows, features, 1)
     pair, kernel = BalancedPair(X), np.exp(-cdist(X, X) / np.sqrt(X.var(axis=0).sum()))
-    ridge = KernelRidge(alpha=held_out.KERNEL_RIDGE, kernel="precomputed")
+    ridge = KernelRidge(alpha=KERNEL_RIDGE, kernel="precomputed")
     expected = cross_val_predict(ridge, kernel, 2.0 * y - 1, cv=PredefinedSplit(pair.folds))
     by_fold = np.argsort(pair.folds, kind="stable")
     np.testing.assert_allclose(pair.kernel_scores()[0], expected[by_fold], atol=5e-3)
@@ -34,15 +39,15 @@ def test_kernel_scores_equal_refitting_on_each_fold(rows, features):
 def test_c_is_ridge_cvs_choice(seed):
     X, y = shifted_gaussians(80, 10 + 20 * seed, 4 - seed / 2, seed)
     X, signs = X / np.sqrt(X.shape[1]), 2.0 * y - 1
-    penalties = [1 / (2 * C) for C in held_out.C_GRID]
+    penalties = [1 / (2 * C) for C in C_GRID]
     expected = RidgeCV(penalties, fit_intercept=False).fit(X, signs).alpha_
-    assert held_out.choose_c(X @ X.T, signs) == pytest.approx(1 / (2 * expected))
+    assert choose_c(X @ X.T, signs) == pytest.approx(1 / (2 * expected))
 
 
 @pytest.mark.parametrize("errors", [0, 7, 40])
 def test_the_interval_is_wilsons(errors):
     expected = binomtest(errors, 40).proportion_ci(method="wilson")
-    assert held_out.wilson_interval(errors / 40, 40) == pytest.approx(tuple(expected), abs=1e-4)
+    assert wilson_interval(errors / 40, 40) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_the_interval_mostly_covers_the_bayes_error():
@@ -64,9 +69,7 @@ def test_held_out_labels_never_reach_their_own_scores():
     pair = BalancedPair(shifted_gaussians(100, 30, 1)[0])
     held = pair.folds == 0
     flipped = np.where(held, -pair.signs, pair.signs)
-    again = held_out.linear_distances(
-        pair.samples.standardised(), flipped, pair.trained, pair.distinct
-    )
+    again = linear_distances(pair.samples.standardised(), flipped, pair.trained, pair.distinct)
     np.testing.assert_allclose(again[held], pair.distances[held])
 
 

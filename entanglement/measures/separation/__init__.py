@@ -1,1 +1,0 @@
-"""How well two classes separate: by a hyperplane, and by a curved surface."""
