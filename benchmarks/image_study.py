@@ -16,9 +16,9 @@ from kienitz_tables import print_comparison
 from entanglement import regress
 from entanglement.common import showing_progress
 from entanglement.data import load_dataset, resolve_data_dir
+from entanglement.studies.api import run_study
 from entanglement.studies.designs import PAPER_DESIGNS
-from entanglement.studies.images import ImageStudy
-from entanglement.studies.study import run_study
+from entanglement.studies.runs import ImageStudy
 
 SIZES = {
     "tiny": {"repeats": 1, "steps": 20, "intrinsic": (0, 60, 150), "max_size": 64},

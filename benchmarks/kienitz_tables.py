@@ -1,6 +1,6 @@
 """Lay a regression beside the published one. Used by the two study benchmarks."""
 
-from entanglement.studies.regression import Regression
+from entanglement.studies.result import Regression
 
 ROWS = (
     "R² of eq. 8 / 9 / 10",

@@ -14,8 +14,7 @@ from entanglement.measures import class_samples
 from entanglement.measures.sampling import balanced_rows
 from entanglement.measures.separation import PER_CLASS, BalancedPair
 from entanglement.measuring.figure import draw_fraction_curves, draw_spectra
-from entanglement.pruning.scoring import gradient_scores
-from entanglement.pruning.selection import lowest_per_class, refilled
+from entanglement.pruning.boundary import gradient_scores, lowest_per_class, refilled
 
 # The named set and its two classes, and a file of that pair alone which is used if it is there.
 PAIRS = {

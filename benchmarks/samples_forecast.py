@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier
@@ -25,10 +24,10 @@ from sklearn.tree import DecisionTreeClassifier
 from entanglement.common import plain
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from entanglement.measures.metrics import resolve_metric
-from entanglement.samples.estimators import EstimatorLearner
-from entanglement.samples.learners import NetworkLearner, Splits
-from entanglement.samples.learning import CurvePoint, LearningCurve, learning_curve
-from entanglement.samples.needed import read_curve
+from entanglement.samples.api import read_curve
+from entanglement.samples.learners import CurveData, EstimatorLearner, NetworkLearner
+from entanglement.samples.learning import learning_curve
+from entanglement.samples.result import CurvePoint, LearningCurve
 
 POOL, TEST_SIZE, TRUTH_REPEATS = 20_000, 3000, 3
 TIMES = (2, 5, 10)
@@ -114,17 +113,15 @@ SETS = {
 def true_accuracy(pool: Dataset, model: object, size: int) -> float:
     generator = np.random.default_rng(size)
     orders = np.stack([generator.permutation(len(pool.y)) for _ in range(TRUTH_REPEATS)])
+    accuracy = resolve_metric("accuracy")
     if model is None:
-        learner, groups = (
-            NetworkLearner(pool.X.shape[1:], torch.device("cpu")),
-            [range(len(orders))],
-        )
+        learner, groups = NetworkLearner(pool.X.shape[1:], "cpu", accuracy), [range(len(orders))]
     else:
-        learner = EstimatorLearner(model, resolve_metric("accuracy"))
+        learner = EstimatorLearner(model, accuracy)
         groups = [[repeat] for repeat in range(len(orders))]
     X = learner.inputs(pool, np.arange(len(pool.y)))
-    splits = Splits(X, pool.y, orders[:, :TEST_SIZE], orders[:, TEST_SIZE:], seed=0)
-    return float(np.mean([learner.score(splits, size, list(group)).values for group in groups]))
+    data = CurveData(X, pool.y, orders[:, :TEST_SIZE], orders[:, TEST_SIZE:], seed=0)
+    return float(np.mean([learner.score(data, size, list(group)).values for group in groups]))
 
 
 def measured_cases(sets: str) -> list[dict]:

@@ -19,9 +19,9 @@ from matplotlib.figure import Figure
 
 from entanglement import regress
 from entanglement.common import showing_progress
+from entanglement.studies.api import run_study
 from entanglement.studies.designs import PAPER_DESIGNS
-from entanglement.studies.study import run_study
-from entanglement.studies.synthetic import GENERATORS, SyntheticStudy
+from entanglement.studies.runs import GENERATORS, SyntheticStudy
 
 
 def best_line(kind: str, level: float) -> float:

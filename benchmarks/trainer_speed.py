@@ -12,9 +12,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from entanglement.studies.designs import PAPER_DESIGNS
-from entanglement.studies.runs import Run
-from entanglement.studies.synthetic import SyntheticStudy
+from entanglement.studies.designs import PAPER_DESIGNS, GridPoint
+from entanglement.studies.runs import SyntheticStudy
 from entanglement.training.trainer import accuracies, train_stack
 
 SINGLES = 5
@@ -27,7 +26,7 @@ torch.set_num_threads(1)
 torch.manual_seed(0)
 
 study = SyntheticStudy(PAPER_DESIGNS["spiral"])
-problem, recipe = study.problem(Run(1.5, 6, 7)), study.recipe
+problem, recipe = study.problem(GridPoint(1.5, 6, 7)), study.recipe
 X, y = (torch.from_numpy(values).to(options.device) for values in (problem.X, problem.y))
 rows, test = problem.pools[0, :512], problem.test
 

@@ -19,7 +19,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
 from entanglement import prune
-from entanglement.pruning.selection import lowest_per_class
+from entanglement.pruning.boundary import lowest_per_class
 
 SHARES = (0.1, 0.4)
 RANDOM_SUBSETS = 3

@@ -7,16 +7,11 @@ from entanglement.common import InputError
 from entanglement.common.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from entanglement.auditing import audit
-    from entanglement.auditing.inspection import can_audit
-    from entanglement.auditing.records import Audit
-    from entanglement.measuring import measure
-    from entanglement.measuring.records import Measurement, Pair
+    from entanglement.auditing import Audit, audit, can_audit
+    from entanglement.measuring import Measurement, Pair, measure
     from entanglement.pruning import prune
-    from entanglement.samples.learning import LearningCurve, learning_curve
-    from entanglement.samples.needed import sample_complexity
-    from entanglement.studies.main import study
-    from entanglement.studies.regression import regress
+    from entanglement.samples import LearningCurve, learning_curve, sample_complexity
+    from entanglement.studies import regress, study
 else:
     __getattr__ = lazy_exports(__name__)
 

@@ -29,16 +29,12 @@ class Shortlist(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of_all(cls, y: np.ndarray) -> "Shortlist":
-        shape = len(y), y.max() + 1
-        return cls(np.broadcast_to(np.arange(shape[1]), shape), np.broadcast_to(1.0, shape))
-
-    @classmethod
     def of(cls, shares: np.ndarray, y: np.ndarray, seed: int) -> "Shortlist":
-        """Of many classes: the label, its rivals by ``shares``, and a few draws for the rest."""
+        """All classes or, of many, the label, its rivals by ``shares`` and a few for the rest."""
         sizes, rows = np.bincount(y), np.arange(len(y))[:, None]
         if len(sizes) <= MOST_CLASSES:
-            return cls.of_all(y)
+            every = np.broadcast_to(np.arange(len(sizes)), shares.shape)
+            return cls(every, np.broadcast_to(1.0, shares.shape))
         shares[rows[:, 0], y] = np.inf
         named = np.argpartition(-shares, RIVALS, axis=1)[:, : RIVALS + 1]
         named = named[rows, np.argsort(-shares[rows, named], axis=1)]
@@ -63,7 +59,7 @@ class Beliefs(NamedTuple):
     evidence: float
 
 
-def true_classes(votes: np.ndarray, y: np.ndarray, shortlist: Shortlist | None = None) -> Beliefs:
+def true_classes(votes: np.ndarray, y: np.ndarray, shortlist: Shortlist) -> Beliefs:
     """Fit the model to ``votes``, shaped (voters, samples, shortlist), and the labels ``y``."""
     model = NoiseModel(votes, y, shortlist)
     # In these units all parameters bend the loss about equally, or the fit would stop short.
@@ -87,11 +83,9 @@ class NoiseModel:
     Each is counted in spreads of its prior, from the prior's centre.
     """
 
-    def __init__(
-        self, votes: np.ndarray, y: np.ndarray, shortlist: Shortlist | None = None
-    ) -> None:
+    def __init__(self, votes: np.ndarray, y: np.ndarray, shortlist: Shortlist) -> None:
         self._votes, self._sizes = votes, np.bincount(y)
-        self._classes, self._counts = shortlist or Shortlist.of_all(y)
+        self._classes, self._counts = shortlist
         classes = len(self._sizes)
         self._starts = np.cumsum([len(votes), classes, 1])
         # M is held only at the pairs of a label and a class that some sample needs.
@@ -114,15 +108,13 @@ class NoiseModel:
 
     def probabilities(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each shortlisted class's, given the sample and its label, and given the sample alone."""
-        mixing, elsewhere, likelihoods = self._terms(parameters)
-        joint = mixing[self._places] * likelihoods
-        likelihoods *= (np.bincount(self._true, mixing) + elsewhere)[self._classes]
-        return joint / joint.sum(1, keepdims=True), likelihoods / likelihoods.sum(1, keepdims=True)
+        mixing, _, masses, likelihoods = self._terms(parameters)
+        joint, alone = mixing[self._places] * likelihoods, likelihoods * masses
+        return joint / joint.sum(1, keepdims=True), alone / alone.sum(1, keepdims=True)
 
     def loss(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative logarithm of the posterior, and its gradient."""
-        mixing, elsewhere, likelihoods = self._terms(parameters)
-        masses = (np.bincount(self._true, mixing) + elsewhere)[self._classes]
+        mixing, elsewhere, masses, likelihoods = self._terms(parameters)
         joint = mixing[self._places] * likelihoods
         given, total = joint.sum(axis=1), (likelihoods * masses).sum(axis=1)
         joint /= given[:, None]
@@ -147,16 +139,15 @@ class NoiseModel:
         confusions = np.full(len(self._fitted), count / len(self._sizes) ** 2)
         return np.concatenate([weights, self._sizes, [count], confusions]) / 20
 
-    def _terms(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """``M`` at the pairs, the rest of each of its columns, and ``exp(z)`` up to a factor."""
+    def _terms(self, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
+        """``M`` at the pairs, the rest and the sum of its columns, and a multiple of ``exp(z)``."""
         weights, biases, error, confusions = np.split(parameters, self._starts)
         shifts = np.full(len(self._usual), ERROR_SPREAD * error)
         shifts[self._fitted] += self._spread * confusions
         logits = np.tensordot(WEIGHT_SPREAD * weights, self._votes, 1)
         logits += BIAS_SPREAD * biases[self._classes]
         logits -= logits.max(axis=1, keepdims=True)
-        return (
-            self._usual * np.exp(self._is_wrong * shifts),
-            self._usual_elsewhere * np.exp(ERROR_SPREAD * error),
-            np.exp(logits, out=logits) * self._counts,
-        )
+        mixing = self._usual * np.exp(self._is_wrong * shifts)
+        elsewhere = self._usual_elsewhere * np.exp(ERROR_SPREAD * error)
+        masses = (np.bincount(self._true, mixing) + elsewhere)[self._classes]
+        return mixing, elsewhere, masses, np.exp(logits, out=logits) * self._counts

@@ -19,7 +19,6 @@ TREE_ROWS = 5000
 CODE_LENGTH = 32
 SHARE_SCALE, SOFTNESS, LEAST_SHARE = 5, 0.03, 0.01
 
-
 Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
@@ -99,7 +98,7 @@ def forest_votes(X: np.ndarray, y: np.ndarray, folds: Folds, seed: int, jobs: in
 
 
 def as_logits(shares: list[np.ndarray]) -> np.ndarray:
-    """Two readings of each voter's class shares, which may stray below 0, as log-likelihoods.
+    """Two forms of each voter's class shares, which may stray below 0, as log-likelihoods.
 
     Without the logarithm, the overlap of two similar classes is mistaken for wrong labels.
     """

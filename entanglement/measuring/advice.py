@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from entanglement.data import Dataset, name_list
+from entanglement.job import kept_leaks
 from entanglement.measures.separation import BalancedPair, error_rate
-from entanglement.measuring.records import Pair, are_at_chance
+from entanglement.measuring.result import Pair, are_at_chance
 
 SURE_SHARE = 0.25
 # Overlap leaves the surest samples nearly all right; wrong labels strike them like any other.
@@ -32,27 +33,36 @@ class Symptoms:
     """Among the held-out samples that it scores furthest from the boundary."""
     sure_count: int
 
+    @classmethod
+    def of(cls, pair: BalancedPair) -> "Symptoms":
+        scores, signs = pair.kernel_scores()
+        sure = np.argsort(-np.abs(scores))[: max(1, int(SURE_SHARE * len(signs)))]
+        scarce = error_rate(*pair.kernel_scores(scarce=True))
+        among_sure = error_rate(scores[sure], signs[sure])
+        return cls(error_rate(scores, signs), scarce, among_sure, len(sure))
 
-def symptoms(pair: BalancedPair) -> Symptoms:
-    scores, signs = pair.kernel_scores()
-    sure = np.argsort(-np.abs(scores))[: max(1, int(SURE_SHARE * len(signs)))]
-    scarce = error_rate(*pair.kernel_scores(scarce=True))
-    return Symptoms(
-        error_rate(scores, signs), scarce, error_rate(scores[sure], signs[sure]), len(sure)
-    )
+    @property
+    def suggest_wrong_labels(self) -> bool:
+        least = max(
+            MIN_SURE_ERROR, SURE_ERROR_RATIO * self.error, MIN_SURE_MISTAKES / self.sure_count
+        )
+        return self.among_sure >= least and self.error <= MAX_SUSPECT_ERROR
 
 
-def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[str, ...]:
+def advise(dataset: Dataset, pairs: Sequence[Pair], symptoms: Symptoms) -> tuple[str, ...]:
     """Two or three sentences, from ``pairs`` (hardest first) and the symptoms of the first."""
     hardest = pairs[0]
     names = " and ".join(map(repr, hardest.classes))
     best = min(hardest.entanglement, hardest.nonlinear_error)
-    if leaks := _kept_leaks(dataset):
+    if leaks := kept_leaks(dataset):
         return (
             f"The label can be read off {name_list(leaks)}, so these errors are probably too low.",
             "Unless you will have that at prediction time, measure again with --drop.",
         )
-    is_cut_short = hardest.n_samples < min(FEW_SAMPLES, _available(dataset, hardest) / 2)
+    smaller_class = min(
+        np.sum(dataset.y == dataset.classes.index(name)) for name in hardest.classes
+    )
+    is_cut_short = hardest.n_samples < min(FEW_SAMPLES, smaller_class)
     if is_cut_short and hardest.reading in ("chance", "overlapping"):
         return (
             f"Only {hardest.n_samples} samples of {names} were measured, which is too short a run "
@@ -61,10 +71,11 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
         )
     if hardest.reading == "chance":
         return _at_chance(dataset, pairs, names)
-    if _suspects_labels(found):
+    if symptoms.suggest_wrong_labels:
         return (
-            f"Of the samples of {names} that a classifier is surest about, {found.among_sure:.0%} "
-            "carry the other label, which points to wrong labels rather than to overlap.",
+            f"Of the samples of {names} that a classifier is surest about, "
+            f"{symptoms.among_sure:.0%} carry the other label, which points to wrong labels rather "
+            "than to overlap.",
             "Mend the labels first: `entangle audit` lists the doubtful ones.",
         )
     if hardest.reading == "separable":
@@ -78,9 +89,9 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], found: Symptoms) -> tuple[st
             f"The boundary between {names} is curved, so use a non-linear model: it errs on "
             f"{hardest.nonlinear_error:.1%}, where a linear one errs on {hardest.entanglement:.1%}."
         )
-        return verdict, _on_more_data(found)
+        return verdict, _on_more_data(symptoms)
     verdict = f"The classes {names} overlap in these features, with {best:.1%} error at best."
-    return verdict, _on_features(dataset), _on_more_data(found)
+    return verdict, _on_features(dataset), _on_more_data(symptoms)
 
 
 def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str, ...]:
@@ -90,30 +101,15 @@ def _at_chance(dataset: Dataset, pairs: Sequence[Pair], names: str) -> tuple[str
     else:
         verdict = f"The classes {names} are at chance: neither classifier tells them apart."
         check = "Check whether they are really two classes, and merge them if they are not."
-    if pairs[0].n_samples < FEW_SAMPLES:
-        return (
-            verdict,
-            check,
-            f"A signal could hide in {pairs[0].n_samples} samples: get more.",
-        )
+    if (count := pairs[0].n_samples) < FEW_SAMPLES:
+        return verdict, check, f"A signal could hide in {count} samples: get more."
     return verdict, check, _on_features(dataset)
 
 
-def _available(dataset: Dataset, pair: Pair) -> int:
-    """The samples that the pair would have without a limit for each class."""
-    return 2 * min(int(np.sum(dataset.y == dataset.classes.index(name))) for name in pair.classes)
-
-
-def _suspects_labels(found: Symptoms) -> bool:
-    least = max(
-        MIN_SURE_ERROR, SURE_ERROR_RATIO * found.error, MIN_SURE_MISTAKES / found.sure_count
-    )
-    return found.among_sure >= least and found.error <= MAX_SUSPECT_ERROR
-
-
-def _on_more_data(found: Symptoms) -> str:
-    change = f"from {found.with_a_quarter:.1%} to {found.error:.1%}"
-    if found.with_a_quarter - found.error < max(MIN_GAIN, MIN_GAIN_SHARE * found.with_a_quarter):
+def _on_more_data(symptoms: Symptoms) -> str:
+    before, after = symptoms.with_a_quarter, symptoms.error
+    change = f"from {before:.1%} to {after:.1%}"
+    if before - after < max(MIN_GAIN, MIN_GAIN_SHARE * before):
         return f"More data alone will do little: four times the samples took the error {change}."
     return (
         f"More data should help: four times the samples cut the error {change}, and "
@@ -127,13 +123,3 @@ def _on_features(dataset: Dataset) -> str:
     if dataset.encoding.model:
         return "Try a better representation: another --embed model, nearer to your kind of data."
     return "Look for a better representation, with features on which the classes differ."
-
-
-def _kept_leaks(dataset: Dataset) -> list[str]:
-    """The columns that restate the label. Leaking identifiers are left out already."""
-    features = dataset.feature_names or ()
-    return [
-        leak
-        for leak in dataset.leaks
-        if any(name == leak or name.startswith(f"{leak}=") for name in features)
-    ]

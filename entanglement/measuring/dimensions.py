@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from entanglement.measures import class_samples, estimate_dimensions
 from entanglement.measures.dimension import MAX_ROWS, MIN_ROWS
 from entanglement.measures.sampling import copy_groups, first_of_group
 from entanglement.measuring.plan import MAX_PAIR_VALUES
-from entanglement.measuring.records import Detail
+from entanglement.measuring.result import Detail
 
 Estimates = dict[str, float | None]
 
@@ -23,15 +23,17 @@ MAX_PER_FEATURE = 2  # noise takes a sound estimate a little past the number of 
 
 @dataclass(frozen=True)
 class Dimensions:
-    whole: Estimates = field(default_factory=dict)
-    by_class: dict[str, Estimates] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    whole: Estimates
+    by_class: dict[str, Estimates]
+    warnings: list[str]
 
 
 def measure_dimensions(
     dataset: Dataset, codes: Sequence[int], estimators: Sequence[str], seed: int
 ) -> Dimensions:
     """The estimates for the classes ``codes`` together, and the first one for each."""
+    if not estimators:
+        return Dimensions({}, {}, [])
     limit = min(MAX_ROWS, max(MIN_ROWS, MAX_PAIR_VALUES // dataset.X[0].size))
     groups = copy_groups(dataset.X)
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from entanglement.common import finish_lines, key_to, pair_name, save_figure
 from entanglement.data import Dataset
-from entanglement.measuring.records import Measurement, Pair
+from entanglement.measuring.result import Measurement, Pair
 
 LINES = 5
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError, cudnn_settings
 from entanglement.data import Dataset
+from entanglement.job import Compute
 from entanglement.measures.boundary import train_smooth_network
 from entanglement.measures.curvature import Bending, boundary_bending
 from entanglement.measuring.plan import Codes
@@ -20,29 +21,27 @@ from entanglement.measuring.plan import Codes
 class FreshNetworks:
     """A softplus network for each pair, trained on that pair's scaled rows."""
 
-    def __init__(self, dataset: Dataset, device: torch.device, jobs: int) -> None:
-        self.dataset, self.device = dataset, device
-        self.suits_workers = device.type == "cpu"
-        self.jobs = jobs if self.suits_workers else 1
+    def __init__(self, dataset: Dataset, compute: Compute) -> None:
+        self.dataset, self.device, self.jobs = dataset, compute.device, compute.training_jobs
+        self.suits_workers = compute.device.type == "cpu"
 
     def trained(self, rows: np.ndarray, seed: int) -> bytes:
         """The network as bytes, since torch would pass tensors from a worker by shared memory."""
-        X, positive = self._samples(rows)
-        return pickle.dumps(train_smooth_network(X, positive.long(), seed=seed, device=self.device))
+        return pickle.dumps(
+            train_smooth_network(*self._samples(rows), seed=seed, device=self.device)
+        )
 
     def bending(self, rows: np.ndarray, pair: Codes, seed: int, trained: bytes) -> Bending | None:
-        (X, positive), network = self._samples(rows), pickle.loads(trained)
+        X, positive = (torch.as_tensor(part, device=self.device) for part in self._samples(rows))
+        network = pickle.loads(trained)
 
         def gap(flat: Tensor) -> Tensor:
             return network(flat.unflatten(1, X.shape[1:])).diff(dim=1)[:, 0]
 
         return boundary_bending(gap, X.flatten(1), positive, seed=seed, smooth=True, jobs=self.jobs)
 
-    def _samples(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        X, y = self.dataset.scaled(rows), self.dataset.y[rows]
-        return torch.as_tensor(X, device=self.device), torch.as_tensor(
-            y != y[0], device=self.device
-        )
+    def _samples(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.dataset.scaled(rows), self.dataset.y[rows] != self.dataset.y[rows[0]]
 
 
 class OwnModel:

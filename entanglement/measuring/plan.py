@@ -15,7 +15,7 @@ from entanglement.data.splitter import Splitter
 from entanglement.measures import class_samples
 from entanglement.measures.sampling import FOLDS, balanced_rows, copy_groups
 from entanglement.measures.separation import PER_CLASS
-from entanglement.measuring.records import Detail
+from entanglement.measuring.result import Detail
 
 Codes = tuple[int, int]
 
@@ -28,21 +28,25 @@ NOTABLE_REPEATS = 0.05
 
 
 @dataclass(frozen=True)
-class Plan:
+class PairPlan:
     """The pairs that can be measured, the rows drawn from each class, and their copy groups.
 
     There is a ``splitter`` if the split goes by groups or by time.
     """
 
+    dataset: Dataset
     pairs: list[Codes]
     samples: dict[int, np.ndarray]
     groups: np.ndarray
     per_class: int
     warnings: list[str]
-    splitter: Splitter | None = None
+    splitter: Splitter | None
 
     def rows(self, pair: Codes) -> np.ndarray:
         return balanced_rows(self.samples[pair[0]], self.samples[pair[1]])
+
+    def names(self, pair: Codes) -> tuple[str, str]:
+        return self.dataset.classes[pair[0]], self.dataset.classes[pair[1]]
 
 
 def pair_names(classes: Any) -> list[list[Any]]:
@@ -51,37 +55,31 @@ def pair_names(classes: Any) -> list[list[Any]]:
     return [list(names) for names in given] if all(map(_is_collection, given)) else [given]
 
 
-def named_pairs(dataset: Dataset, classes: Any) -> list[Codes] | None:
-    """The codes of the pairs that ``classes`` names; ``None`` if it names none."""
-    pairs = []
-    for names in pair_names(classes):
+def pair_codes(dataset: Dataset, pairs: list[list[Any]]) -> list[Codes]:
+    """The codes of some `pair_names`, each pair once."""
+    distinct: dict[frozenset, Codes] = {}
+    for names in pairs:
         codes = [dataset.class_index(name) for name in names]
         if len(codes) != 2 or codes[0] == codes[1]:
-            raise InputError(f"A class pair needs two different names, not {list(names)}.")
-        if (codes[1], codes[0]) not in pairs:
-            pairs.append((codes[0], codes[1]))
-    return list(dict.fromkeys(pairs)) or None
+            raise InputError(f"A class pair needs two different names, not {names}.")
+        distinct.setdefault(frozenset(codes), (codes[0], codes[1]))
+    return list(distinct.values())
 
 
 def _is_collection(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def classes_of(dataset: Dataset, pairs: list[Codes] | None) -> list[int]:
-    """The classes of ``pairs`` or, without any, every class that has samples."""
-    return np.unique(dataset.y if pairs is None else pairs).tolist()
-
-
 def plan_pairs(
     dataset: Dataset,
-    pairs: list[Codes] | None,
+    pairs: list[Codes],
     per_class: int | None,
     seed: int,
     splitter: Splitter | None = None,
-) -> Plan:
-    """Plan ``pairs``, by default all, leaving out classes that are too small to cross-validate."""
-    codes = classes_of(dataset, pairs)
-    count = math.comb(len(codes), 2) if pairs is None else len(pairs)
+) -> PairPlan:
+    """Plan ``pairs`` or else all, leaving out classes that are too small to cross-validate."""
+    codes = np.unique(pairs or dataset.y).tolist()
+    count = len(pairs) or math.comb(len(codes), 2)
     if count == 0:
         raise InputError(
             f"{dataset.name} has only one class, {dataset.classes[codes[0]]!r}. "
@@ -95,10 +93,17 @@ def plan_pairs(
     features = dataset.X[0].size
     per_class = per_class or _default_per_class(count, features)
     drawn = class_samples(dataset.y, codes, per_class, seed)
-    _check_size(2 * sorted(map(len, drawn.values()))[-2], features)
+    largest = 2 * sorted(map(len, drawn.values()))[-2]
+    if largest * features > MAX_PAIR_VALUES:
+        raise InputError(
+            f"A pair would hold {largest:,} samples of {features:,} features, and the limit is "
+            f"{MAX_PAIR_VALUES:,} values. Lower --per-class or --image-size, or use fewer features."
+        )
 
     everything, groups = np.concatenate([*drawn.values()]), np.full(len(dataset.y), -1)
-    groups[everything] = _copies(dataset.X[everything])
+    copies = copy_groups(X := dataset.X[everything])
+    # A row that equals another by chance is a sample of its own.
+    groups[everything] = np.where(equal_by_chance(X, copies), len(X) + np.arange(len(X)), copies)
     distinct = {code: len(np.unique(groups[rows])) for code, rows in drawn.items()}
     samples = {code: rows for code, rows in drawn.items() if distinct[code] >= FOLDS}
     usable = [pair for pair in pairs or combinations(codes, 2) if samples.keys() >= set(pair)]
@@ -127,13 +132,7 @@ def plan_pairs(
             f"error. To compare them at one size, pass --per-class {min(sizes) // 2}."
         )
         warnings.append(uneven)
-    return Plan(usable, samples, groups, per_class, warnings, splitter)
-
-
-def _copies(X: np.ndarray) -> np.ndarray:
-    """A number for each row, which its copies share, but not rows that equal it by chance."""
-    groups = copy_groups(X)
-    return np.where(equal_by_chance(X, groups), len(X) + np.arange(len(X)), groups)
+    return PairPlan(dataset, usable, samples, groups, per_class, warnings, splitter)
 
 
 def _default_per_class(pairs: int, features: int) -> int:
@@ -141,11 +140,3 @@ def _default_per_class(pairs: int, features: int) -> int:
     by_time = int(PER_CLASS * math.sqrt(FULL_SIZE_PAIRS / pairs))
     by_memory = MAX_PAIR_VALUES // (2 * features)
     return max(MIN_DEFAULT_PER_CLASS, min(PER_CLASS, by_time, by_memory))
-
-
-def _check_size(rows: int, features: int) -> None:
-    if rows * features > MAX_PAIR_VALUES:
-        raise InputError(
-            f"A pair would hold {rows:,} samples of {features:,} features, and the limit is "
-            f"{MAX_PAIR_VALUES:,} values. Lower --per-class or --image-size, or use fewer features."
-        )

@@ -23,15 +23,11 @@ DRIFT = 0.35  # the slope to come strays by this share from the slope so far
 
 
 def check_target(target: object) -> float:
-    if (
-        isinstance(target, bool)
-        or not isinstance(target, numbers.Real)
-        or not 0 < float(target) <= 1
-    ):
-        raise InputError(
-            f"The target must be a score above 0 and at most 1, not {target!r}. For 90%, give 0.9."
-        )
-    return float(target)
+    if isinstance(target, numbers.Real) and not isinstance(target, bool) and 0 < float(target) <= 1:
+        return float(target)
+    raise InputError(
+        f"The target must be a score above 0 and at most 1, not {target!r}. For 90%, give 0.9."
+    )
 
 
 def stratified_order(y: np.ndarray, generator: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Measure a data set's learning curve: the test score against training size."""
 
 from contextlib import closing
-from dataclasses import dataclass, field, replace
 from typing import Any
 from warnings import catch_warnings
 
@@ -14,69 +13,33 @@ from entanglement.common import (
     at_most_threads,
     check_integer,
     progress_bar,
-    resolve_device,
-    resolve_jobs,
     run_tasks,
 )
-from entanglement.data import Dataset, SplitRecord, choose_split, name_list
+from entanglement.data import Dataset, choose_split, name_list
 from entanglement.data.holdout import MAX_TEST
 from entanglement.data.splitter import TEST_SHARE, Splitter
+from entanglement.job import Compute, kept_leaks
 from entanglement.measures.metrics import resolve_metric
 from entanglement.measures.separation import Z_95
 from entanglement.samples.curves import effective_tests, halvings, stratified_order
-from entanglement.samples.estimators import (
+from entanglement.samples.learners import (
+    CurveData,
     EstimatorLearner,
+    Learner,
+    NetworkLearner,
+    Scores,
     regression_baselines,
     resolve_estimator,
+    score_fit,
 )
-from entanglement.samples.learners import Learner, NetworkLearner, Scores, Splits, score_fit
+from entanglement.samples.result import CurvePoint, LearningCurve
+
+SizeScores = dict[int, Scores]
 
 MIN_CLASS_SIZE = 5
 MIN_NUMBERS, SMALLEST_REGRESSION = 20, 4
 MIN_SIZES = 3  # fewer show no trend
 MAX_MODEL_WARNINGS = 3
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    """The test score on ``size`` samples: the mean, and each repeat's. ``steps`` is a network's."""
-
-    size: int
-    steps: int | None
-    accuracy: float
-    accuracies: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class LearningCurve:
-    """The points, smallest size first, and what they were measured on.
-
-    Attributes:
-        n_tested: How many independent right-or-wrong answers the test samples are worth.
-        baseline: What always naming the largest class, or the mean, would score.
-        baselines: For numbers, the scores of simple models at the largest size.
-        leaks: The columns that give the label away and were trained on.
-        without_leaks: The score at the largest size without them.
-        cut_short: Why the run was too short for a verdict on the data, if it was.
-    """
-
-    points: tuple[CurvePoint, ...]
-    classes: tuple[str, ...]
-    n_samples: int
-    n_tested: float
-    baseline: float
-    settings: dict[str, Any]
-    warnings: tuple[str, ...]
-    split: SplitRecord | None = None
-    baselines: dict[str, float] = field(default_factory=dict)
-    leaks: tuple[str, ...] = ()
-    without_leaks: float | None = None
-    cut_short: str | None = None
-
-    def draw(self, axes: Any) -> None:
-        from entanglement.plots import draw_curve
-
-        draw_curve(axes, {point.size: point.accuracies for point in self.points})
 
 
 def learning_curve(
@@ -94,72 +57,77 @@ def learning_curve(
 
     The cost is about proportional to ``repeats`` and to ``max_size``, the largest training size.
     """
-    seed, jobs, device = check_integer("seed", seed, 0), resolve_jobs(jobs), resolve_device(device)
+    compute = Compute.checked(seed, jobs, device)
+    seed, jobs = compute.seed, compute.training_jobs if model is None else compute.jobs
     if repeats is None:
         repeats = 3 if dataset.is_images and model is None else 5
     repeats = check_integer("repeats", repeats, 2)
-    with at_most_threads(jobs):
+    with at_most_threads(compute.jobs):
         dataset, splitter, record = choose_split(dataset, seed)
     rows, warnings = _usable_rows(dataset, splitter.copies, seed)
-    splitter = splitter.take(rows)
+    splitter, has_numbers = splitter.take(rows), dataset.has_numbers
     codes, y = np.unique(splitter.strata, return_inverse=True)
-    y = dataset.values[rows] if dataset.has_numbers else y
-    learner, name, baseline = _learner(dataset, codes, y, model, metric, device)
-    smallest = SMALLEST_REGRESSION if dataset.has_numbers else len(codes)
+    y = dataset.values[rows] if has_numbers else y
+
+    metric = metric or ("r2" if has_numbers else "accuracy")
+    scorer = resolve_metric(metric, None if has_numbers else dataset.labels[codes])
+    usual = y.mean() if has_numbers else np.bincount(y) / len(y)
+    if metric == "accuracy" and not has_numbers:  # this spares a value for each sample and class
+        baseline = float(usual.max())
+    else:
+        baseline = scorer.of_answers(np.repeat([usual], len(y), axis=0), y)
+    learner: Learner = NetworkLearner(dataset.X.shape[1:], str(compute.device), scorer)
+    if model is not None:
+        learner = EstimatorLearner(resolve_estimator(model, dataset, codes), scorer)
+
+    smallest = SMALLEST_REGRESSION if has_numbers else len(codes)
     if max_size is not None:
         max_size = check_integer("max_size", max_size, 4 * smallest)
     tests, pools = _split(splitter, repeats, seed)
-    available = pools.shape[1]
-    pools = pools[:, :max_size]
+    available, pools = pools.shape[1], pools[:, :max_size]
     largest, used = pools.shape[1], np.unique(np.concatenate([*tests, *pools]))
-    splits = Splits(
-        learner.inputs(dataset, rows[used]),
-        y[used],
-        [np.searchsorted(used, test) for test in tests],
-        np.searchsorted(used, pools),
-        seed,
-        None if splitter.times is None else splitter.units(tests[0]),
-    )
-    jobs = 1 if device.type != "cpu" and model is None else jobs
+    sizes = halvings(largest, min(smallest, largest))
+    places = [np.searchsorted(used, test) for test in tests], np.searchsorted(used, pools)
+    periods = None if splitter.times is None else splitter.units(tests[0])
 
-    def at_largest(other: Learner, data: Dataset) -> float:
-        on_data = replace(splits, X=other.inputs(data, rows[used]), periods=None)
-        return _points(other, on_data, [largest], jobs if other is learner else 1)[0][0].accuracy
+    def fit(learner: Learner, tried: list[int], jobs: int, on: Dataset = dataset) -> SizeScores:
+        data = CurveData(learner.inputs(on, rows[used]), y[used], *places, seed, periods)
+        return _fit_sizes(learner, data, tried, sizes[-MIN_SIZES:][0], jobs)
 
-    simple = regression_baselines(dataset, metric or "r2") if dataset.has_numbers else {}
-    baselines = {kind: at_largest(other, dataset) for kind, other in simple.items()}
+    simple = regression_baselines(dataset, scorer) if has_numbers else {}
+    rivals = {name: fit(other, [largest], 1) for name, other in simple.items()}
+    baselines = {name: scores[largest].mean for name, scores in rivals.items()}
+    scores = {}
     if baselines and model is None:
         # A network that a baseline beats would understate what the data allows.
         best = max(list(baselines)[1:], key=baselines.__getitem__)
-        if baselines[best] > at_largest(learner, dataset):
-            learner = simple[best]
-            splits = replace(splits, X=learner.inputs(dataset, rows[used]))
-    points, last, notes = _points(learner, splits, halvings(largest, min(smallest, largest)), jobs)
-    leaks = tuple(leak for leak in dataset.leaks if dataset.features_of(leak).any())
-    without_leaks = None
+        scores = fit(learner, [largest], jobs)
+        if baselines[best] > scores[largest].mean:
+            learner, scores = simple[best], rivals[best]
+    scores |= fit(learner, [size for size in sizes if size not in scores], jobs)
+    points, notes = _points(learner, scores)
+
+    leaks, without_leaks, cut_short = kept_leaks(dataset), None, None
     if leaks and dataset.features_of(*leaks).all():
         without_leaks = baseline
     elif leaks:
-        without_leaks = at_largest(learner, dataset.without(*leaks))
-    cut_short = None
-    if last.was_cut_short:
+        without_leaks = fit(learner, [largest], jobs, dataset.without(*leaks))[largest].mean
+    if scores[largest].was_cut_short:
         cut_short = "the model stopped at its limit of iterations. Allow it more"
     elif largest < available / 2:
         cut_short = f"it trained on {largest:,} of {available:,} samples. Raise --max-size"
-    test_size = round(np.mean([len(test) for test in tests]))
     return LearningCurve(
         points=points,
-        classes=() if dataset.has_numbers else tuple(dataset.classes[code] for code in codes),
+        classes=() if has_numbers else tuple(dataset.classes[code] for code in codes),
         n_samples=len(rows),
-        n_tested=_worth(splitter, tests, points, last.interval, name == "accuracy"),
+        n_tested=_worth(splitter, tests, points, scores[largest].interval, scorer.name),
         baseline=baseline,
         settings={
-            "metric": name,
+            "metric": scorer.name,
             "repeats": repeats,
             "max_size": max_size,
             "seed": seed,
-            "device": str(device),
-            "test_size": test_size,
+            "test_size": round(np.mean([len(test) for test in tests])),
             **learner.settings(largest),
         },
         warnings=(*dataset.warnings, *warnings, *notes),
@@ -176,14 +144,14 @@ def _worth(
     tests: list[np.ndarray],
     points: tuple[CurvePoint, ...],
     interval: tuple[float, float] | None,
-    is_accuracy: bool,
+    metric: str,
 ) -> float:
     """The number of independent right-or-wrong answers that would be as noisy as the tests are."""
     tested, score = np.unique(np.concatenate(tests)), points[-1].accuracy
     if interval:
         error = (interval[1] - interval[0]) / (2 * Z_95)
         worth = abs(score * (1 - score)) / error**2 if error else len(tested)
-    elif is_accuracy and splitter.is_random:
+    elif metric == "accuracy" and splitter.is_random:
         return len(tested)
     else:
         scores = np.array([point.accuracies for point in points])
@@ -191,61 +159,42 @@ def _worth(
     return worth if splitter.is_random else np.clip(worth, splitter.units(tested).size, len(tested))
 
 
-def _learner(
-    dataset: Dataset,
-    codes: np.ndarray,
-    y: np.ndarray,
-    model: Any,
-    metric: Any,
-    device: torch.device,
-) -> tuple[Learner, str, float]:
-    """The learner, its metric's name, and the score of always giving the same answer."""
-    metric = metric or ("r2" if dataset.has_numbers else "accuracy")
-    usual = y.mean() if dataset.has_numbers else np.bincount(y) / len(y)
-    if model is None and metric == "accuracy" and not dataset.has_numbers:
-        return NetworkLearner(dataset.X.shape[1:], device), metric, float(usual.max())
-    scorer = resolve_metric(metric, None if dataset.has_numbers else dataset.labels[codes])
-    baseline = scorer.of_answers(np.repeat([usual], len(y), axis=0), y)
-    if model is None:
-        return NetworkLearner(dataset.X.shape[1:], device, scorer), scorer.name, baseline
-    return EstimatorLearner(resolve_estimator(model, dataset, codes), scorer), scorer.name, baseline
-
-
-def _points(
-    learner: Learner, splits: Splits, sizes: list[int], jobs: int
-) -> tuple[tuple[CurvePoint, ...], Scores, list[str]]:
-    """The curve from the smallest size past which every fit works, a largest fit, and warnings."""
-    repeats = tuple(range(len(splits.tests)))
+def _fit_sizes(
+    learner: Learner, data: CurveData, sizes: list[int], must_work_from: int, jobs: int
+) -> SizeScores:
+    """The scores of all the repeats at each size."""
+    repeats = tuple(range(len(data.tests)))
     groups = [repeats] if learner.trains_together else [(repeat,) for repeat in repeats]
     fits = [(size, group) for size in reversed(sizes) for group in groups]
     work = {(size, group): len(group) * (learner.steps(size) or size) for size, group in fits}
-    scores = {}
+    by_fit = {}
     bar = progress_bar("Learning curve", sum(work.values()), bar_format="{l_bar}{bar}| {remaining}")
-    fresh = not isinstance(learner, NetworkLearner)
-    finished = run_tasks(score_fit, (learner, splits), fits, jobs, differentiates=True, fresh=fresh)
+    fresh = isinstance(learner, EstimatorLearner)
+    finished = run_tasks(score_fit, (learner, data), fits, jobs, differentiates=True, fresh=fresh)
     # Fits that overlap in threads would put back each other's warning filters.
     with bar, threadpool_limits(1), catch_warnings(), closing(finished):
-        for fit, found in finished:
-            if found.failure and fit[0] >= sizes[-MIN_SIZES:][0]:
+        for fit, scores in finished:
+            if scores.failure and fit[0] >= must_work_from:
                 raise InputError(
-                    f"The model fails on {fit[0]:,} training samples: {found.failure} "
+                    f"The model fails on {fit[0]:,} training samples: {scores.failure} "
                     "Check its settings, or give it more samples."
                 )
-            scores[fit] = found
+            by_fit[fit] = scores
             bar.update(work[fit])
+    return {size: Scores.joined([by_fit[size, group] for group in groups]) for size in sizes}
 
+
+def _points(learner: Learner, by_size: SizeScores) -> tuple[tuple[CurvePoint, ...], list[str]]:
+    """The curve from the smallest size past which every fit works, and warnings."""
     # Most models warn on a handful of samples, so only what they say at the largest size counts.
-    said = dict.fromkeys(text for group in groups for text in scores[sizes[-1], group].warnings)
-    warnings = [f"The model warns: {text}" for text in list(said)[:MAX_MODEL_WARNINGS]]
-    points = []
-    for size in reversed(sizes):
-        found_here = [scores[size, group] for group in groups]
-        if failure := next(filter(None, (each.failure for each in found_here)), None):
+    said = list(dict.fromkeys(by_size[max(by_size)].warnings))[:MAX_MODEL_WARNINGS]
+    points, warnings = [], [f"The model warns: {text}" for text in said]
+    for size, scores in sorted(by_size.items(), reverse=True):
+        if failure := scores.failure:
             warnings.append(f"The curve starts above {size:,} samples, where it fails: {failure}")
             break
-        values = tuple(value for each in found_here for value in each.values)
-        points.append(CurvePoint(size, learner.steps(size), float(np.mean(values)), values))
-    return tuple(reversed(points)), scores[sizes[-1], groups[0]], warnings
+        points.append(CurvePoint(size, learner.steps(size), scores.mean, tuple(scores.values)))
+    return tuple(reversed(points)), warnings
 
 
 def _usable_rows(dataset: Dataset, copies: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:

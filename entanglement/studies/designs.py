@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from entanglement.common import InputError, check_integer
 from entanglement.samples.curves import check_target, halvings
-from entanglement.studies.runs import Run
 
 SMALLEST_SIZE = 4
 MAX_SIZE = 2**17
@@ -15,6 +15,16 @@ MAX_LEVEL = 100
 # The dimensions that each kind of data has before any are added.
 OWN_INTRINSIC = {"spiral": 1, "step": 2, "images": 0}
 OWN_EXTRINSIC = 2
+
+
+class GridPoint(NamedTuple):
+    entanglement: float
+    intrinsic: int
+    extrinsic: int
+
+    def seed(self, study_seed: int) -> tuple[int, ...]:
+        """Depends on this run alone, so that it gives the same result in any grid or order."""
+        return (study_seed, round(self.entanglement * 10**6), self.intrinsic, self.extrinsic)
 
 
 @dataclass(frozen=True)
@@ -54,10 +64,9 @@ class Design:
             raise InputError(f"A dimension must be at most {MAX_DIMENSION:,}, not {widest:,}.")
 
     @property
-    def runs(self) -> list[Run]:
-        return [
-            Run(*point) for point in itertools.product(self.levels, self.intrinsic, self.extrinsic)
-        ]
+    def runs(self) -> list[GridPoint]:
+        points = itertools.product(self.levels, self.intrinsic, self.extrinsic)
+        return [GridPoint(*point) for point in points]
 
     @property
     def sizes(self) -> list[int]:

@@ -1,45 +1,36 @@
 """What drives sample complexity: the paper's three regressions on a table of runs."""
 
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
+import pandas as pd
 
 from entanglement.common import (
     RESULT_SUFFIXES,
     VERSION,
     InputError,
     checked_output,
-    plain,
+    user_path,
     write_result,
 )
-from entanglement.studies.equations import EQUATIONS, Columns, Fit, FTest, Model
-from entanglement.studies.run_tables import RESPONSE, read_runs
+from entanglement.data import Table, read_table
+from entanglement.studies.result import FTest, Model, Regression, Term
 
+with catch_warnings():  # importing statsmodels edits the warning filters
+    from statsmodels.regression.linear_model import OLS
+
+Columns = dict[str, np.ndarray]
+
+EQUATIONS = ("eq8", "eq9", "eq10")
+FACTORS, RESPONSE = ("entanglement", "intrinsic", "extrinsic"), "sample_complexity"
+CENSORED_CELLS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "censored")
 MAX_LEVELS = 20
 EXACT_R2 = 1 - 1e-14
-
-
-@dataclass(frozen=True)
-class Regression:
-    """Equations 8, 9 and 10, fitted to the runs that are not censored.
-
-    Attributes:
-        models: ``eq8``, ``eq9`` and ``eq10``; ``None`` for one that the table can't support.
-        tests: F-tests. ``interaction`` is entanglement x intrinsic as eq9's one product, and
-            ``interaction_by_level`` as eq10's slope for each level; ``extrinsic`` is that factor in
-            eq10, or in eq8 without it. A test is ``None`` where its terms are absent.
-        n: The runs that were fitted.
-        censored: The runs that were left out because they never reached their target.
-    """
-
-    models: dict[str, Model | None]
-    tests: dict[str, FTest | None]
-    n: int
-    censored: int
-    settings: dict[str, Any]
-    warnings: tuple[str, ...]
 
 
 def regress(table: Any, *, out: str | os.PathLike | None = None) -> Regression:
@@ -56,7 +47,12 @@ def regress(table: Any, *, out: str | os.PathLike | None = None) -> Regression:
     ``out`` names a ``.json`` file for the result, or a ``.csv`` file for its terms.
     """
     out = checked_output(out, RESULT_SUFFIXES, [table])
-    columns, warnings = read_runs(table)
+    runs = _table(table)
+    warnings, places = runs.warnings, _find_columns(runs.name, runs.columns)
+    columns = {
+        name: runs.numbers(place, CENSORED_CELLS if name == RESPONSE else ())
+        for name, place in places.items()
+    }
     response = columns.pop(RESPONSE)
     reached = ~np.isnan(response)
     censored, response = int((~reached).sum()), response[reached]
@@ -89,30 +85,103 @@ def regress(table: Any, *, out: str | os.PathLike | None = None) -> Regression:
             f"The fit of {', '.join(exact)} is exact, so standard errors, F and p there are only "
             "rounding error."
         )
+    tests = {
+        "interaction": (fits.get("eq9"), "entanglement:intrinsic"),
+        "interaction_by_level": (fits.get("eq10"), "]:intrinsic"),
+        "extrinsic": (fits.get("eq10") or fits.get("eq8"), "extrinsic"),
+    }
     path = os.fspath(table) if isinstance(table, str | os.PathLike) else None
     result = Regression(
         models=models,
-        tests={
-            "interaction": _test(fits.get("eq9"), "entanglement:intrinsic"),
-            "interaction_by_level": _test(fits.get("eq10"), "]:intrinsic"),
-            "extrinsic": _test(fits.get("eq10") or fits.get("eq8"), "extrinsic"),
-        },
+        tests={name: fit.test(ending) if fit else None for name, (fit, ending) in tests.items()},
         n=len(response),
         censored=censored,
         settings={"version": VERSION, "table": path, "factors": list(factors)},
         warnings=tuple(warnings),
     )
-    terms = (
-        {"model": equation, "term": name, **plain(term), "r2": model.r2}
-        for equation, model in models.items()
-        if model
-        for name, term in model.terms.items()
-    )
-    write_result(out, result, terms)
+    write_result(out, result, result.to_rows())
     return result
 
 
-def _fit_equations(factors: Columns, response: np.ndarray, warnings: list[str]) -> dict[str, Fit]:
+def _table(source: Any) -> Table:
+    if not isinstance(source, str | os.PathLike):
+        try:
+            return Table.of_frame("The table", pd.DataFrame(source))
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"Can't read a table from this {type(source).__name__} ({error}). Give a path, a "
+                "DataFrame, a dict of columns or a list of rows."
+            ) from error
+    path = user_path(source)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Name a table, such as `entangle study` writes.")
+    if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise InputError(
+            f"Can't read {path}: a table of runs is a .csv, .tsv, .xlsx or .parquet file."
+        )
+    return read_table(path, [*FACTORS, RESPONSE])
+
+
+def _find_columns(name: str, columns: Sequence[str]) -> dict[str, int]:
+    """The position of each column, the response last. Only the extrinsic one may be absent."""
+    spellings = [re.sub(r"[\s-]+", "_", column.strip().casefold()) for column in columns]
+    places = {}
+    for wanted in (*FACTORS, RESPONSE):
+        count = spellings.count(wanted)
+        if count == 1:
+            places[wanted] = spellings.index(wanted)
+        elif count or wanted != "extrinsic":
+            raise InputError(
+                f"{name} has {'more than one' if count else 'no'} column {wanted!r}. It needs "
+                f"entanglement, intrinsic and {RESPONSE}, and may have extrinsic. "
+                f"Its columns are: {', '.join(columns[:20]) or 'none'}."
+            )
+    return places
+
+
+class Equation:
+    """One equation on one table, by ordinary least squares.
+
+    ``dropped`` are the terms that the earlier ones determine.
+    """
+
+    def __init__(self, name: str, factors: Columns, response: np.ndarray) -> None:
+        levels = factors.get("entanglement")
+        self.name, self.response, self.raw = name, response, _terms(name, factors, levels)
+        self.scaled = _terms(name, {factor: _z(x) for factor, x in factors.items()}, levels)
+        self.terms: list[str] = []
+        for term in self.raw:
+            if np.linalg.matrix_rank(_matrix(self.scaled, [*self.terms, term])) > len(self.terms):
+                self.terms.append(term)
+        self.dropped = [term for term in self.raw if term not in self.terms]
+        self.spare_rows = len(response) - len(self.terms)
+
+    def model(self) -> Model:
+        fit, units = self._solve(self.terms)
+        effects = OLS(_z(self.response), _matrix(self.scaled, self.terms)).fit().params
+        figures = np.c_[fit.params / units, fit.bse / units, fit.pvalues, effects]
+        terms = {name: Term(*row) for name, row in zip(self.terms, figures.tolist(), strict=True)}
+        return Model(float(fit.rsquared), float(fit.rsquared_adj), float(fit.fvalue), terms)
+
+    def test(self, ending: str) -> FTest | None:
+        """Of the terms whose names end so, if there are any."""
+        if not (tested := tuple(term for term in self.terms if term.endswith(ending))):
+            return None
+        full, _ = self._solve(self.terms)
+        reduced, _ = self._solve([term for term in self.terms if term not in tested])
+        f, p, _ = map(float, full.compare_f_test(reduced))
+        return FTest(self.name, tested, max(0.0, f), (len(tested), self.spare_rows), p)
+
+    def _solve(self, terms: list[str]) -> tuple[Any, np.ndarray]:
+        """Fit on columns of equal size, so that the user's units can't cost precision."""
+        matrix = _matrix(self.raw, terms)
+        units = np.abs(matrix).max(axis=0)
+        return OLS(self.response, matrix / units, hasconst=True).fit(), units
+
+
+def _fit_equations(
+    factors: Columns, response: np.ndarray, warnings: list[str]
+) -> dict[str, Equation]:
     fits = {}
     levels = len(np.unique(factors.get("entanglement", [])))
     for equation in EQUATIONS:
@@ -122,7 +191,7 @@ def _fit_equations(factors: Columns, response: np.ndarray, warnings: list[str]) 
                 f"{levels}. Round them to at most {MAX_LEVELS} levels."
             )
             continue
-        fit = Fit(equation, factors, response)
+        fit = Equation(equation, factors, response)
         if not fit.spare_rows:
             warnings.append(f"{equation} is not fitted: {len(response)} runs are too few for it.")
             continue
@@ -137,6 +206,23 @@ def _fit_equations(factors: Columns, response: np.ndarray, warnings: list[str]) 
     return fits
 
 
-def _test(fit: Fit | None, ending: str) -> FTest | None:
-    tested = [name for name in fit.names if name.endswith(ending)] if fit else []
-    return fit.test(tested) if fit and tested else None
+def _terms(equation: str, factors: Columns, levels: np.ndarray | None) -> Columns:
+    """The design matrix by column. ``levels`` is the entanglement that eq10's dummies stand for."""
+    terms = {"intercept": np.ones(len(next(iter(factors.values())))), **factors}
+    if equation == "eq9":
+        terms |= {f"{a}:{b}": factors[a] * factors[b] for a, b in combinations(factors, 2)}
+    if equation == "eq10" and levels is not None:
+        del terms["entanglement"]
+        dummies = {f"entanglement[{x:.15g}]": 1.0 * (levels == x) for x in np.unique(levels)[1:]}
+        terms |= dummies
+        if "intrinsic" in factors:
+            terms |= {f"{name}:intrinsic": x * factors["intrinsic"] for name, x in dummies.items()}
+    return terms
+
+
+def _matrix(terms: Columns, names: list[str]) -> np.ndarray:
+    return np.column_stack([terms[name] for name in names])
+
+
+def _z(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std()

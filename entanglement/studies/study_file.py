@@ -6,27 +6,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from entanglement.common import InputError, checked_output, plain, to_json, write_text
+from entanglement.common import InputError, plain, to_json, write_text
 from entanglement.data import read_table
-from entanglement.studies.runs import Run
+from entanglement.studies.designs import GridPoint
 
 # Raise it when a run's result would change under the same settings.
 FORMAT = 1
-COLUMNS = [*Run._fields, "sample_complexity"]
+COLUMNS = [*GridPoint._fields, "sample_complexity"]
 HEADER = ",".join(COLUMNS)
 
 
 class StudyFile:
     """The finished runs of one study. Both files are only ever replaced whole."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any], runs: Sequence[Run]) -> None:
+    def __init__(self, path: Path, settings: Mapping[str, Any], runs: Sequence[GridPoint]) -> None:
         """Read the runs that ``path`` already holds, or start it."""
         self.path = path
         self.settings_path = path.with_suffix(".settings.json")
         self.settings = plain(settings)
         self.runs = runs
-        self.results: dict[Run, float] = {}
-        checked_output(path, [".csv"])
+        self.results: dict[GridPoint, float] = {}
         if path.exists() and path.read_bytes().strip() not in (b"", HEADER.encode()):
             self._check_settings()
             self._read()
@@ -34,7 +33,7 @@ class StudyFile:
             write_text(self.settings_path, to_json({"format": FORMAT, "settings": settings}) + "\n")
             self.add({})
 
-    def add(self, results: Mapping[Run, float]) -> None:
+    def add(self, results: Mapping[GridPoint, float]) -> None:
         """Record finished runs. Rows stay in the grid's order, whichever finishes first."""
         self._check_settings()  # another study may have claimed the file while it was empty
         self.results = {**results, **self.results}
@@ -75,7 +74,7 @@ class StudyFile:
         try:
             columns = [table.numbers(n, blanks=[""]).tolist() for n in range(len(COLUMNS))]
             for *point, value in zip(*columns, strict=True):
-                run = known[tuple(round(each, 9) for each in point)]
+                run = known[tuple(round(cell, 9) for cell in point)]
                 self.results[run] = math.inf if math.isnan(value) else value
         except (InputError, KeyError):
             raise self._refusal("it has been edited, and holds a row that is no run") from None

@@ -86,7 +86,7 @@ def test_a_pruned_table_can_be_measured(tmp_path):
 
 
 def test_a_curvature_that_could_not_be_had_is_null(monkeypatch):
-    monkeypatch.setattr("entanglement.measuring.FreshNetworks.bending", lambda *_: None)
+    monkeypatch.setattr("entanglement.measuring.networks.FreshNetworks.bending", lambda *_: None)
     result = json.loads(run("measure table.csv --label kind --measures hessian --json").stdout)
     assert result["pairs"][0]["curvature"] is None
     assert "No curvature" in result["warnings"][0]

@@ -163,7 +163,7 @@ def test_dimension_alone_needs_no_labels():
 
 
 def test_many_classes_share_the_work_of_ten():
-    plan = plan_pairs(load_dataset(*gaussians((200,) * 100)), None, None, seed=0)
+    plan = plan_pairs(load_dataset(*gaussians((200,) * 100)), [], None, seed=0)
     assert (len(plan.pairs), plan.per_class) == (4950, 95)
 
 
@@ -255,7 +255,7 @@ def test_copies_that_differ_in_the_last_bit_are_counted_and_left_out():
 def test_shared_distances_give_each_pairs_own_figures(monkeypatch):
     X, y = gaussians((30, 45, 20), features=40)
     shared = linear(X, y).pairs
-    monkeypatch.setattr("entanglement.measuring.separation.MAX_SHARED_VALUES", 0)
+    monkeypatch.setattr("entanglement.measuring.pairs.MAX_SHARED_VALUES", 0)
     assert linear(X, y).pairs == shared
 
 

@@ -5,7 +5,7 @@ import torch
 
 from entanglement import InputError, prune
 from entanglement.data import load_dataset
-from entanglement.pruning.selection import lowest_per_class, refilled
+from entanglement.pruning.boundary import lowest_per_class, refilled
 
 
 @pytest.fixture(autouse=True)

@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from entanglement.samples.api import read_curve
 from entanglement.samples.curves import crossing, halvings, stratified_order
-from entanglement.samples.learning import CurvePoint, LearningCurve
-from entanglement.samples.needed import read_curve
+from entanglement.samples.result import CurvePoint, LearningCurve
 
 SIZES = halvings(4096, 32)
 

@@ -14,11 +14,9 @@ import torch
 
 from entanglement import InputError
 from entanglement.data import load_dataset
-from entanglement.studies.designs import PAPER_DESIGNS
-from entanglement.studies.images import ImageStudy
-from entanglement.studies.runs import Run, sample_complexities
-from entanglement.studies.study import run_study
-from entanglement.studies.synthetic import SyntheticStudy
+from entanglement.studies.api import run_study
+from entanglement.studies.designs import PAPER_DESIGNS, GridPoint
+from entanglement.studies.runs import ImageStudy, SyntheticStudy
 
 TINY = replace(
     PAPER_DESIGNS["spiral"],
@@ -87,7 +85,7 @@ def test_only_missing_runs_are_done_again(finished, copy, monkeypatch):
         SyntheticStudy, "measure", lambda self, runs: measured.extend(runs) or measure(self, runs)
     )
     assert run(copy).resumed == 7
-    assert measured == [Run(1.0, 1, 3)]
+    assert measured == [GridPoint(1.0, 1, 3)]
     assert copy.read_bytes() == finished[0].read_bytes()
 
 
@@ -171,11 +169,11 @@ def test_the_gpus_batches_give_the_results_of_single_runs():
 
 
 def test_stopping_early_changes_no_answer():
-    study = SyntheticStudy(TINY)
-    common = [study.problem(Run(1.0, 1, 2))], TINY.sizes, 0.8, study.recipe, torch.device("cpu")
-    whole = sample_complexities(*common, len(TINY.sizes))
+    study, runs = SyntheticStudy(replace(TINY, target=0.8)), [GridPoint(1.0, 1, 2)]
+    whole = study.measure(runs)
     assert math.isfinite(whole[0])
-    assert sample_complexities(*common, 1) == pytest.approx(whole, rel=0.02)
+    study.sizes_at_once = 1
+    assert study.measure(runs) == pytest.approx(whole, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +210,7 @@ def test_more_dimensions_than_values_are_refused(bright_or_dark):
 
 def test_no_test_image_or_copy_of_one_is_trained_on(bright_or_dark):
     scored = ImageStudy(IMAGES, load_dataset(*bright_or_dark)).prepared()
-    problem = scored.problem(Run(0.5, 0, 16))
+    problem = scored.problem(GridPoint(0.5, 0, 16))
     nearest = np.square(problem.X[:, None] - scored.X).sum(axis=(2, 3, 4)).argmin(axis=1)
     assert np.bincount(problem.y[problem.pools[0]]).tolist() == [30, 30]
     assert np.bincount(problem.y[problem.test]).tolist() == [5, 5]

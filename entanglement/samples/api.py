@@ -1,9 +1,8 @@
-"""How many samples a target accuracy takes."""
+"""The function ``sample_complexity``."""
 
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,10 @@ import numpy as np
 from entanglement.common import (
     PLOT_SUFFIXES,
     RESULT_SUFFIXES,
-    VERSION,
-    checked_output,
-    printable,
     write_result,
 )
-from entanglement.data import SplitRecord, described, load_dataset, name_list
+from entanglement.data import name_list
+from entanglement.job import Compute, GivenData
 from entanglement.samples.curves import (
     CONFIDENCE,
     QUANTILES,
@@ -25,81 +22,12 @@ from entanglement.samples.curves import (
     crossing,
     fit_trends,
 )
-from entanglement.samples.learning import CurvePoint, LearningCurve, learning_curve
+from entanglement.samples.learning import learning_curve
+from entanglement.samples.result import Forecast, LearningCurve, SampleComplexity
 
 # A trend is not trusted further than this multiple of the largest size that was trained on.
 REACH = 100
 TIMES = (2, 5, 10)
-TARGET_COLOUR, ANSWER_COLOUR = "#555555", "#c8501e"
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """The accuracy that the curve's trend gives at ``size``, with its interval."""
-
-    size: int
-    accuracy: float
-    interval: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class SampleComplexity:
-    """The training size at which a model's test score reaches ``target``.
-
-    The fields named ``accuracy`` hold whichever metric was asked for.
-
-    Attributes:
-        samples_needed: Training samples in all; ``None`` if the target looks out of reach.
-        interval: Its 90% interval. An end is ``None`` where the data sets no bound.
-        extrapolated: Whether the measured curve ends short of the target.
-        curve: The measured points, smallest size first.
-        forecast: The curve carried on beyond them; empty unless ``extrapolated``.
-        expected: The score to expect from training on 2, 5 and 10 times ``n_samples``.
-        chance: That of reaching the target with the last of those sizes.
-        split: How the test samples were chosen, and why.
-        baselines: For numbers, what simple models score at the largest size.
-        leaks: The columns that give the label away and were trained on.
-        without_leaks: The score at the largest size without them.
-        cut_short: Why the run was too short to call a target out of reach, if it was.
-    """
-
-    target: float
-    samples_needed: int | None
-    interval: tuple[int | None, int | None]
-    extrapolated: bool
-    n_samples: int
-    classes: tuple[str, ...]
-    curve: tuple[CurvePoint, ...]
-    forecast: tuple[Forecast, ...]
-    settings: dict[str, Any]
-    warnings: tuple[str, ...]
-    expected: tuple[Forecast, ...] = ()
-    chance: float | None = None
-    split: SplitRecord | None = None
-    baselines: dict[str, float] = field(default_factory=dict)
-    leaks: tuple[str, ...] = ()
-    without_leaks: float | None = None
-    cut_short: str | None = None
-
-    def draw(self, axes: Any) -> None:
-        """Draw the curve, its extrapolation if it has one, the target and the answer."""
-        from entanglement.plots import CURVE_COLOUR, draw_curve, place_size_ticks
-
-        draw_curve(axes, {point.size: point.accuracies for point in self.curve})
-        target, needed, (low, high) = self.target, self.samples_needed, self.interval
-        axes.set_ylabel(f"Test {printable(self.settings['metric'])}", parse_math=False)
-        near = [point for point in self.forecast if high is None or point.size < 4 * high]
-        sizes, middles, intervals = zip(*map(astuple, near or self.expected), strict=True)
-        axes.plot(sizes, middles, "--", color=CURVE_COLOUR, label="extrapolated")
-        axes.fill_between(sizes, *np.transpose(intervals), color=CURVE_COLOUR, alpha=0.15, lw=0)
-        verdict = "" if needed or self.cut_short else " (looks out of reach)"
-        axes.axhline(target, color=TARGET_COLOUR, ls=":", label=f"target {target:g}{verdict}")
-        if needed and low:
-            label = f"{needed:,} samples, with {self.settings['confidence']:.0%} interval"
-            axes.plot([low, high or axes.get_xlim()[1]], [target] * 2, color=ANSWER_COLOUR, lw=2)
-            axes.plot(needed, target, "D", color=ANSWER_COLOUR, label=label)
-        axes.legend(loc="lower right", frameon=False)
-        place_size_ticks(axes)
 
 
 def sample_complexity(
@@ -149,19 +77,17 @@ def sample_complexity(
     >>> result.samples_needed, result.interval, result.extrapolated  # doctest: +SKIP
     """
     check_target(target)
-    out = checked_output(out, RESULT_SUFFIXES, [X, label])
-    plot = checked_output(plot, PLOT_SUFFIXES, [X, label])
-    reading: dict[str, Any] = {"split": split, "label": label, "image_size": image_size}
-    reading |= {"drop": drop, "embed": embed}
-    run: dict[str, Any] = {"seed": seed, "device": device}
-    labelling: dict[str, Any] = {"target_kind": target_kind, "group": group, "time": time}
-    dataset = load_dataset(X, y, data_dir=data_dir, **reading, **labelling, **run)
-    curve = learning_curve(
-        dataset, repeats=repeats, max_size=max_size, jobs=jobs, model=model, metric=metric, **run
+    compute = Compute.checked(seed, jobs, device)
+    given = GivenData(
+        X, y, label, split, image_size, drop, embed, target_kind, group, time, data_dir
     )
-    reading |= {name: described(option) for name, option in labelling.items()}
-    result = read_curve(curve, target, data=dataset.name, **reading)
-    write_result(out, result, map(_curve_row, result.curve))
+    out, plot = given.output(out, RESULT_SUFFIXES), given.output(plot, PLOT_SUFFIXES)
+    dataset = given.load(compute)
+    curve = learning_curve(
+        dataset, repeats=repeats, max_size=max_size, model=model, metric=metric, **vars(compute)
+    )
+    result = read_curve(curve, target, **given.settings(dataset, compute))
+    write_result(out, result, result.to_rows())
     if plot:
         from entanglement.plots import save_curve
 
@@ -203,20 +129,9 @@ def read_curve(curve: LearningCurve, target: float, **source: Any) -> SampleComp
         leaks=curve.leaks,
         without_leaks=curve.without_leaks,
         cut_short=curve.cut_short,
-        settings={
-            "version": VERSION,
-            **source,
-            "target": target,
-            "confidence": CONFIDENCE,
-            **curve.settings,
-        },
+        settings={**source, "target": target, "confidence": CONFIDENCE, **curve.settings},
         warnings=(*curve.warnings, *_caveats(curve, target, needed, high)),
     )
-
-
-def _curve_row(point: CurvePoint) -> dict[str, float]:
-    spread = {"lowest": min(point.accuracies), "highest": max(point.accuracies)}
-    return {"size": point.size, "accuracy": point.accuracy, **spread}
 
 
 def _forecasts(trends: Trends, sizes: list[int]) -> tuple[Forecast, ...]:

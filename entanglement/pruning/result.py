@@ -1,10 +1,15 @@
-"""What ``prune`` returns."""
+"""What ``prune`` returns, and the same as JSON and as text."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from entanglement.common import format_table, number, paragraph
+
+PAIRS_SHOWN = 5
+ARRAYS = ("X", "y", "source_rows", "is_copy", "samples")
 
 
 @dataclass(frozen=True)
@@ -22,19 +27,6 @@ class PairChange:
     @property
     def is_complete(self) -> bool:
         return None not in (self.after, self.after_random)
-
-
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """What one way of pruning hands to ``prune``: the new samples, and its part of the report."""
-
-    X: np.ndarray
-    sources: np.ndarray
-    kept: np.ndarray
-    columns: dict[str, np.ndarray]
-    settings: dict[str, Any]
-    warnings: tuple[str, ...]
-    pairs: tuple[PairChange, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +67,49 @@ class Pruning:
     warnings: tuple[str, ...]
     columns: dict[str, str] = field(default_factory=dict, repr=False)
     leaks: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ARRAYS}
+
+    def to_text(self) -> str:
+        kept = f"Kept {self.n_kept:,} of {self.n_samples:,} samples"
+        table, *notes = self._comparison(kept) if self.pairs else self._counts(kept)
+        return "\n\n".join([table, *map(paragraph, notes)])
+
+    def _comparison(self, kept: str) -> list[str]:
+        lines: list[tuple[str, Any]] = [(" / ".join(pair.classes), pair) for pair in self.pairs]
+        if len(lines) > 1:
+            lines = [*lines[:PAIRS_SHOWN], ("mean over pairs", self)]
+        rows = [
+            [name, *map(number, (errors.before, errors.after, errors.after_random))]
+            for name, errors in lines
+        ]
+        if copies := self.is_copy.sum():
+            kept += (
+                f", and added {copies:,} noisy copies. Split by source_rows, or copies will leak "
+                "into your test set"
+            )
+        return [
+            format_table(["entanglement", "before", "after", "after random removal"], rows),
+            "Entanglement is a linear classifier's held-out error. A fall beyond random "
+            "removal's means that the new set is easier, not that it trains a better model.",
+            f"{kept}.",
+        ]
+
+    def _counts(self, kept: str) -> list[str]:
+        doubtful, is_copy = self.samples.doubtful, self.samples.duplicate_of.notna()
+        kinds = {
+            "doubtful labels": doubtful,
+            "near-duplicates": ~doubtful & is_copy,
+            "others": ~doubtful & ~is_copy,
+        }
+        rows = [
+            [name, f"{mask.sum():,}", f"{self.samples.kept[mask].sum():,}"]
+            for name, mask in kinds.items()
+        ]
+        spread = ", spread over each class" if self.settings["goal"] == "train" else ""
+        return [
+            format_table(["samples", "before", "kept"], rows),
+            f"{kept}{spread}. They were chosen by their labels, so test on data that was split off "
+            "first.",
+        ]

@@ -1,6 +1,8 @@
-"""Choose the samples to train on: trusted, distinct, and spread as their class is."""
+"""The sound samples, and those to train on: trusted, distinct, and spread as their class is."""
 
 from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
@@ -9,8 +11,7 @@ from entanglement.auditing.inspection import METHOD, Inspection
 from entanglement.data import Dataset
 from entanglement.data.duplicates import cells
 from entanglement.measures.sampling import first_of_group
-from entanglement.pruning.records import Choice
-from entanglement.pruning.selection import quota
+from entanglement.pruning.result import PairChange
 
 # Of the sound samples that must go, this share is taken from the most doubted.
 HARDEST = 0.25
@@ -19,43 +20,51 @@ CELL_ROWS = 2048
 REVISIONS = 3
 
 
-def training_subset(dataset: Dataset, found: Inspection, keep: float, seed: int) -> Choice:
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """What a goal gives: the new samples, their sources, and its part of the result."""
+
+    X: np.ndarray
+    sources: np.ndarray
+    kept: np.ndarray
+    settings: dict[str, Any]
+    warnings: list[str]
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    pairs: tuple[PairChange, ...] = ()
+
+
+def quota(keep: float, size: int) -> int:
+    return max(1, round(keep * size))
+
+
+def training_subset(dataset: Dataset, inspection: Inspection, keep: float, seed: int) -> Subset:
     """The share ``keep`` of each class. Doubtful labels are dropped first, then duplicates."""
-    y, doubts = dataset.y, found.doubts
-    kept = np.zeros(len(y), dtype=bool)
-    for code in np.unique(y):
-        rows = np.flatnonzero(y == code)
-        count = quota(keep, len(rows))
-        repeats, doubtful = ~first_of_group(found.groups[rows]), doubts.doubtful[rows]
-        spare = max(0, int((~repeats & ~doubtful).sum()) - count)
-        best_first = rows[np.lexsort((doubts.doubt[rows], repeats, doubtful))]
+    kept, doubtful = np.zeros(len(dataset.y), dtype=bool), inspection.doubtful
+    for code in np.unique(dataset.y):
+        rows = np.flatnonzero(dataset.y == code)
+        count, repeats = quota(keep, len(rows)), ~first_of_group(inspection.groups[rows])
+        spare = max(0, int((~repeats & ~doubtful[rows]).sum()) - count)
+        best_first = rows[np.lexsort((inspection.doubt[rows], repeats, doubtful[rows]))]
         pool = best_first[: count + spare]
         is_eligible = np.arange(len(pool)) < count + round((1 - HARDEST) * spare)
-        kept[pool[_herd_in_cells(found.points[pool], is_eligible, count, seed)]] = True
-    warnings = list(doubts.warnings)
-    if forced := (kept & doubts.doubtful).sum():
+        kept[pool[_herd_in_cells(inspection.points[pool], is_eligible, count, seed)]] = True
+    warnings = list(inspection.warnings)
+    if forced := (kept & doubtful).sum():
         warnings.append(f"{forced:,} doubtful label(s) were kept to fill the share. Lower --keep.")
-    return _choice(dataset, kept, warnings, hardest=HARDEST, kernel_width=KERNEL_WIDTH)
+    return _subset(dataset, kept, warnings, hardest=HARDEST, kernel_width=KERNEL_WIDTH)
 
 
-def cleaned(dataset: Dataset, inspection: Inspection) -> Choice:
+def cleaned(dataset: Dataset, inspection: Inspection) -> Subset:
     """All but the doubtful labels and, of the copies that are left, the least doubted one."""
-    doubts = inspection.doubts
-    order = np.argsort(doubts.doubt, kind="stable")
+    order = np.argsort(inspection.doubt, kind="stable")
     kept = np.zeros(len(order), dtype=bool)
     kept[order[first_of_group(inspection.groups[order])]] = True
-    return _choice(dataset, kept & ~doubts.doubtful, list(doubts.warnings))
+    return _subset(dataset, kept & ~inspection.doubtful, inspection.warnings)
 
 
-def _choice(dataset: Dataset, kept: np.ndarray, warnings: list[str], **method: float) -> Choice:
-    return Choice(
-        X=(dataset.X if dataset.pictures is None else dataset.pictures)[kept],
-        sources=np.flatnonzero(kept),
-        kept=kept,
-        columns={},
-        settings={"method": METHOD | method},
-        warnings=tuple(warnings),
-    )
+def _subset(dataset: Dataset, kept: np.ndarray, warnings: list[str], **method: float) -> Subset:
+    X = dataset.X if dataset.pictures is None else dataset.pictures
+    return Subset(X[kept], np.flatnonzero(kept), kept, {"method": METHOD | method}, warnings)
 
 
 def herd(points: np.ndarray, is_eligible: np.ndarray, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from entanglement import InputError, prune
 from entanglement.cli import main
-from entanglement.pruning.herding import herd
+from entanglement.pruning.subsets import herd
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_herding_matches_the_distribution_better_than_chance():
 
 @pytest.mark.parametrize("keep", [0.001, 0.1, 0.9])
 def test_each_class_keeps_its_share_without_wrong_labels_or_copies(keep, monkeypatch):
-    monkeypatch.setattr("entanglement.pruning.herding.CELL_ROWS", 16)
+    monkeypatch.setattr("entanglement.pruning.subsets.CELL_ROWS", 16)
     X, y = two_blobs(200)
     y[:2], X[10] = (1, 0), X[8]
     result = prune(X, y, keep=keep, goal="train")
