@@ -25,8 +25,8 @@ from entanglement.common import plain
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from entanglement.measures.metrics import resolve_metric
 from entanglement.samples.api import read_curve
+from entanglement.samples.fitting import learning_curve
 from entanglement.samples.learners import CurveData, EstimatorLearner, NetworkLearner
-from entanglement.samples.learning import learning_curve
 from entanglement.samples.result import CurvePoint, LearningCurve
 
 POOL, TEST_SIZE, TRUTH_REPEATS = 20_000, 3000, 3

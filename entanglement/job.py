@@ -60,11 +60,11 @@ class GivenData:
         return dataset.source_rows
 
     def settings(self, dataset: Dataset, compute: Compute) -> dict[str, Any]:
-        reading = "label", "split", "image_size", "drop", "embed", "target_kind"
+        as_given = "label", "split", "image_size", "drop", "embed", "target_kind"
         return {
             "version": VERSION,
             "data": dataset.name,
-            **{name: getattr(self, name) for name in reading},
+            **{name: getattr(self, name) for name in as_given},
             "group": described(self.group),
             "time": described(self.time),
             "seed": compute.seed,

@@ -14,6 +14,6 @@ if TYPE_CHECKING:
     from entanglement.measures.metrics import METRIC_ERRORS, Predicted, find_scorer
     from entanglement.measures.products import centred, directions, left_out_errors, pair_cosines
     from entanglement.measures.sampling import class_samples
-    from entanglement.measures.separation import linear_error, wilson_interval
+    from entanglement.measures.separation import linear_error
 else:
     __getattr__ = lazy_exports(__name__)

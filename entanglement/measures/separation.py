@@ -5,13 +5,12 @@ Held-out fits see centred data of unit radius, so that one grid of C suits every
 is the weight of a column of ones, penalised as liblinear does.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from entanglement.data import score_interval
+from entanglement.data import score_interval, wilson_interval
 from entanglement.data.arrays import equal_row_groups
 from entanglement.data.splitter import Splitter
 from entanglement.measures.products import left_out_errors, squared_distances, squared_lengths
@@ -38,7 +37,6 @@ KERNEL_ROWS = 4000
 C_GRID = (0.3, 3.0, 30.0, 300.0, 3000.0)
 KERNEL_RIDGE = 0.5
 TUNING_ROWS = 300
-Z_95 = 1.96
 
 
 def is_wide(rows: int, features: int) -> bool:
@@ -223,15 +221,3 @@ def choose_c(gram: np.ndarray, signs: np.ndarray) -> float:
 def error_rate(scores: np.ndarray, signs: np.ndarray) -> float:
     """The share of rows on the wrong side. One on the boundary itself counts as half."""
     return float(np.mean(1 - np.sign(scores) * signs) / 2)
-
-
-def wilson_interval(rate: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a rate seen in ``count`` trials.
-
-    SciPy's takes only whole counts, which repeats and ties don't give, and costs 0.6 s to import
-    and 0.8 ms a call: 4.7 s over the pairs of CIFAR-100.
-    """
-    spread = Z_95**2 / count
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    return min(rate, max(0.0, centre - half)), max(rate, min(1.0, centre + half))

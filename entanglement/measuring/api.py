@@ -28,7 +28,7 @@ from entanglement.measures.dimension import ESTIMATORS, MAX_ROWS
 from entanglement.measures.sampling import FOLDS
 from entanglement.measures.separation import C_GRID, PER_CLASS, TRAINING_C
 from entanglement.measuring.advice import advise
-from entanglement.measuring.dimensions import ROWS_PER_CLASS, measure_dimensions
+from entanglement.measuring.estimates import ROWS_PER_CLASS, measure_dimensions
 from entanglement.measuring.networks import FreshNetworks, OwnModel
 from entanglement.measuring.pairs import measure_pairs
 from entanglement.measuring.plan import pair_codes, pair_names, plan_pairs

@@ -14,17 +14,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from entanglement.common import progress, run_tasks, showing_progress
+from entanglement.data.intervals import Z_95
 from entanglement.job import Compute
 from entanglement.measures.products import squared_distances, squared_lengths
-from entanglement.measures.separation import (
-    Z_95,
-    BalancedPair,
-    Distances,
-    in_working_precision,
-    is_wide,
-)
+from entanglement.measures.separation import BalancedPair, Distances, in_working_precision, is_wide
 from entanglement.measuring.advice import Symptoms
-from entanglement.measuring.dimensions import Dimensions
+from entanglement.measuring.estimates import Dimensions
 from entanglement.measuring.networks import FreshNetworks, OwnModel
 from entanglement.measuring.plan import Codes, PairPlan
 from entanglement.measuring.result import FractionPoint, Pair

@@ -101,7 +101,8 @@ def plan_pairs(
         )
 
     everything, groups = np.concatenate([*drawn.values()]), np.full(len(dataset.y), -1)
-    copies = copy_groups(X := dataset.X[everything])
+    X = dataset.X[everything]
+    copies = copy_groups(X)
     # A row that equals another by chance is a sample of its own.
     groups[everything] = np.where(equal_by_chance(X, copies), len(X) + np.arange(len(X)), copies)
     distinct = {code: len(np.unique(groups[rows])) for code, rows in drawn.items()}

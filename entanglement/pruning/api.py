@@ -25,9 +25,8 @@ from entanglement.job import Compute, GivenData
 from entanglement.measures.sampling import FOLDS
 from entanglement.measuring.plan import pair_codes, pair_names
 from entanglement.pruning.boundary import NOISE, clear_boundary
-from entanglement.pruning.result import PairChange, Pruning
+from entanglement.pruning.result import SUFFIXES, PairChange, Pruning, suffixes_for, write_pruned
 from entanglement.pruning.subsets import cleaned, training_subset
-from entanglement.pruning.writing import SUFFIXES, suffixes_for, write_pruned
 
 GOALS = ("separate", "train", "clean")
 

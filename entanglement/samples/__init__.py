@@ -6,7 +6,7 @@ from entanglement.common.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from entanglement.samples.api import sample_complexity
-    from entanglement.samples.learning import learning_curve
+    from entanglement.samples.fitting import learning_curve
     from entanglement.samples.result import LearningCurve
 else:
     __getattr__ = lazy_exports(__name__)

@@ -7,11 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common import (
-    PLOT_SUFFIXES,
-    RESULT_SUFFIXES,
-    write_result,
-)
+from entanglement.common import PLOT_SUFFIXES, RESULT_SUFFIXES, write_result
 from entanglement.data import name_list
 from entanglement.job import Compute, GivenData
 from entanglement.samples.curves import (
@@ -22,7 +18,7 @@ from entanglement.samples.curves import (
     crossing,
     fit_trends,
 )
-from entanglement.samples.learning import learning_curve
+from entanglement.samples.fitting import learning_curve
 from entanglement.samples.result import Forecast, LearningCurve, SampleComplexity
 
 # A trend is not trusted further than this multiple of the largest size that was trained on.

@@ -1,4 +1,7 @@
-"""The runs of each kind of study: their data, and the sample complexity that is found on it."""
+"""The runs of each kind of study: their data, and the sample complexity that is found on it.
+
+The data's entanglement, intrinsic dimension and extrinsic dimension are set independently.
+"""
 
 import hashlib
 import math
@@ -16,13 +19,62 @@ from entanglement.measures.boundary import log_gradient_norms
 from entanglement.pruning.boundary import NOISE, lowest_per_class, refilled
 from entanglement.samples.curves import crossing, stratified_order
 from entanglement.studies.designs import OWN_EXTRINSIC, OWN_INTRINSIC, Design, GridPoint
-from entanglement.studies.generators import add_image_dimensions, embed, spirals, steps
 from entanglement.training.trainer import StackRecipe, accuracies, train_classifier, train_stack
 
-GENERATORS = {"spiral": spirals, "step": steps}
+Points = tuple[np.ndarray, np.ndarray]
+
 TEST_SIZE = 2000
 GPU_STACK_SAMPLES = 2**27  # what all the networks of one stack see, over all their steps
 IMAGE_TEST_SHARE, MIN_IMAGES = 0.25, 20
+
+
+def spirals(count: int, level: float, generator: np.random.Generator) -> Points:
+    """Two arms in the unit square, each the negative of the other, turning by ``level * pi``."""
+
+    def arm(fraction: np.ndarray) -> np.ndarray:
+        angle = fraction * level * np.pi
+        return np.column_stack([angle * np.cos(angle), angle * np.sin(angle)])
+
+    y = generator.integers(2, size=count)
+    points = arm(generator.random(count)) * (1 - 2 * y)[:, None]
+    extent = np.abs(arm(np.linspace(0, 1, 4097))).max(axis=0)
+    return np.clip((points / extent + 1) / 2, 0, 1), y
+
+
+def steps(count: int, level: float, generator: np.random.Generator) -> Points:
+    """Uniform points in the unit square, split in half by a staircase with ``level`` treads."""
+    points = generator.random((count, 2))
+    height = (np.floor(points[:, 0] * level) + 0.5) / level
+    return points, (points[:, 1] > height).astype(np.int64)
+
+
+def embed(
+    points: np.ndarray, uniform: int, zeros: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Append ``uniform`` random columns (intrinsic) and ``zeros`` (extrinsic), then rotate.
+
+    Embed training and test points in one call, so that they share the rotation.
+    """
+    count = len(points)
+    padded = np.hstack([points, generator.random((count, uniform)), np.zeros((count, zeros))])
+    rotation, triangle = np.linalg.qr(generator.normal(size=(padded.shape[1],) * 2))
+    return padded @ (rotation * np.sign(np.diag(triangle)))  # the signs make it Haar-uniform
+
+
+def add_image_dimensions(
+    images: np.ndarray, dimensions: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Add uniform noise on [0, 1] to one random set of ``dimensions`` values of every image.
+
+    A value is one channel of one pixel. The sums are not clipped, so none is lost on white.
+    """
+    flat = images.reshape(len(images), -1).copy()
+    chosen = generator.permutation(flat.shape[1])[:dimensions]
+    flat[:, chosen] += generator.random((len(flat), dimensions), dtype=np.float32)
+    return flat.reshape(images.shape)
+
+
+GENERATORS = {"spiral": spirals, "step": steps}
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from entanglement.common import InputError
-from entanglement.data import Dataset, Units, score_interval
-from entanglement.measures import METRIC_ERRORS, Predicted, find_scorer, wilson_interval
+from entanglement.data import Dataset, Units, score_interval, wilson_interval
+from entanglement.measures import METRIC_ERRORS, Predicted, find_scorer
 from nasprobe.picking.models import Labelled, outputs_of
 
 SMOOTHING = 0.05

@@ -7,8 +7,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
+from entanglement.data import wilson_interval
 from entanglement.data.arrays import equal_row_groups
-from entanglement.measures import linear_error, wilson_interval
+from entanglement.measures import linear_error
 from entanglement.measures.sampling import grouped_folds
 from entanglement.measures.separation import (
     C_GRID,

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.linear_model import LogisticRegression
 
-from entanglement.studies.generators import add_image_dimensions, embed, spirals, steps
+from entanglement.studies.runs import add_image_dimensions, embed, spirals, steps
 
 
 @pytest.fixture
