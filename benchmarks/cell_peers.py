@@ -13,7 +13,7 @@ from reference import TASKS, nb201, print_table, truth_table
 from entanglement.common import showing_progress
 from nasprobe import Scorer
 from nasprobe.measures.agreement import kendall, spearman, spearman_top_decile, top_accuracy
-from nasprobe.methods.geometry import BLOCK_WEIGHTS
+from nasprobe.methods.geometry import CELL_WEIGHTS
 
 PEERS = "zico", "naswot", "synflow", "flops", "params"
 
@@ -37,7 +37,7 @@ def main(count: int, device: str, peers: list[str]) -> None:
         measured[method] = pd.DataFrame([result.to_dict() for result in results])
         scores = measured[method].score.to_numpy()
         rows.append([f"`{method}`", *figures(scores, table)])
-    for term, weight in BLOCK_WEIGHTS.items():
+    for term, weight in CELL_WEIGHTS.items():
         scores = measured["geometry"].score - weight * measured["geometry"][term].fillna(0)
         rows.append([f"`geometry` without {term}", *figures(scores.to_numpy(), table)])
     best = " / ".join(f"{table[task].max():.2f}" for task in TASKS)

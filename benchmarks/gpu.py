@@ -7,7 +7,7 @@ import torch
 from reference import print_table, random_cells
 
 from nasprobe import Scorer
-from nasprobe.spaces import get_space
+from nasprobe.spaces.space import get_space
 
 # The method's options, and the cells scored on the GPU and on the CPU.
 RUNS = {

@@ -21,8 +21,7 @@ from score_terms import with_mean
 
 from nasprobe import Scorer
 from nasprobe.methods.calibration import fit_calibration
-from nasprobe.methods.general import CONSTANTS, label_term
-from nasprobe.methods.geometry import Geometry
+from nasprobe.methods.geometry import CONSTANTS, Geometry, label_term
 
 RUNS = Path(__file__).parents[1] / "build" / "labels"
 GRID = [

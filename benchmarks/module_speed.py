@@ -50,7 +50,7 @@ def seconds(function) -> float:
 
 
 def uncached(scorer: Scorer, model: nn.Module) -> None:
-    scorer._runner._cache.clear()
+    scorer._cache.clear()
     scorer(model)
 
 

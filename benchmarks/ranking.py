@@ -26,7 +26,8 @@ from tabulate import tabulate
 
 from entanglement.common import claim
 from nasprobe import InputError, Scorer
-from nasprobe.methods import METHODS, get_method
+from nasprobe.methods.method import get_method
+from nasprobe.registry import METHODS
 
 RUNS = Path(__file__).parents[1] / "build" / "ranking"
 THIRTEEN = list(FAMILIES)[:13]

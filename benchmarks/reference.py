@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from entanglement.data import load_dataset, resolve_data_dir
-from nasprobe.spaces import get_space
+from nasprobe.spaces.space import get_space
 
 TASKS = ["cifar10", "cifar100", "ImageNet16-120"]
 

@@ -15,8 +15,8 @@ from scipy.stats import gaussian_kde, ks_2samp, spearmanr
 
 from entanglement.common import showing_progress
 from nasprobe import Scorer
-from nasprobe.methods import PAPER_MEASURES
-from nasprobe.spaces import get_space
+from nasprobe.registry import PAPER_MEASURES
+from nasprobe.spaces.space import get_space
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 ANGLES = ["f_mean", "f_std", "cmean", "cstd", "cmean_all", "cstd_all"]

@@ -9,14 +9,13 @@ from entanglement.common.lazy import lazy_exports
 if TYPE_CHECKING:
     from nasprobe.evaluation.evaluating import evaluate
     from nasprobe.inputs.tasks import Task
-    from nasprobe.measures.angles import angle_stats
-    from nasprobe.measures.fisher import fisher_s
+    from nasprobe.measures.features import angle_stats, fisher_s
     from nasprobe.methods.method import Method
     from nasprobe.picking.api import pick
     from nasprobe.picking.prediction import load
     from nasprobe.picking.preview import write_report
     from nasprobe.result import Result
-    from nasprobe.running.stored import results
+    from nasprobe.running.store import results
     from nasprobe.scorer import Scorer
     from nasprobe.searching.algorithms import search
     from nasprobe.searching.sampler import GuidedSampler  # not in __all__: it needs an extra

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from entanglement.common import InputError, check_choice
 
 if TYPE_CHECKING:
-    from nasprobe.networks.specimen import Specimen
+    from nasprobe.networks.probe import Specimen
 
 MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 MICROSECONDS = {"us": 1, "\N{GREEK SMALL LETTER MU}s": 1, "ms": 10**3, "": 10**3, "s": 10**6}
@@ -64,15 +64,15 @@ class Cost(NamedTuple):
 
 
 COSTS = {
-    "params": Cost("params", "parameters", parse_count, "0.5M", lambda each: each.size()[0]),
-    "flops": Cost("flops", "multiply-adds", parse_count, "60M", lambda each: each.size()[1]),
+    "params": Cost("params", "parameters", parse_count, "0.5M", lambda network: network.size()[0]),
+    "flops": Cost("flops", "multiply-adds", parse_count, "60M", lambda network: network.size()[1]),
     "latency": Cost(
         "latency_ms",
         "milliseconds for one sample",
         parse_milliseconds,
         "5ms",
-        measure=lambda each: each.latency_ms(runs=3, seconds=0.01),
-        remeasure=lambda each: each.latency_ms(runs=9, seconds=0.2),
+        measure=lambda network: network.latency_ms(runs=3, seconds=0.01),
+        remeasure=lambda network: network.latency_ms(runs=9, seconds=0.2),
     ),
 }
 

@@ -41,9 +41,9 @@ class Result:
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The score's terms, further measures and, for a module, the places where it was read."""
     score_se: float | None = None
-    """The score's standard error over the draws; ``None`` after one draw."""
+    """The score's standard error over the initialisations; ``None`` after one."""
     readings: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
-    """Further numbers on the layers, for a calibration. Their names may change with a version."""
+    """Statistics of the layers, for a calibration. Their names may change with a version."""
 
     def to_dict(self) -> dict[str, Any]:
         """One flat row: the fields, then the details."""

@@ -20,8 +20,8 @@ from entanglement.common import workers
 from nasprobe import InputError, Scorer, Space, evaluate, pick, results, search, write_report
 from nasprobe.cli import main as nasprobe
 from nasprobe.picking import race
+from nasprobe.registry import SPACES
 from nasprobe.report import evidence
-from nasprobe.spaces import SPACES
 
 IMAGES = torch.randn(16, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 OWN_SPACE = Space.from_choices(

@@ -23,10 +23,8 @@ from entanglement.common import (
     stacked,
 )
 from nasprobe.costs import COSTS, Limits
-from nasprobe.methods import METHODS
-from nasprobe.registry import import_object
+from nasprobe.registry import METHODS, SPACES, import_object
 from nasprobe.running.store import StoreWarning
-from nasprobe.spaces import SPACES
 
 if TYPE_CHECKING:
     from nasprobe.scorer import Scorer
@@ -106,7 +104,9 @@ def input_options(space: str | None = "nb201") -> Callable:
             help="cifar10, cifar100, ImageNet16-120 or data.  [default: a benchmark's, or data]",
         ),
         click.option("--samples", type=COUNT, help="Samples measured.  [default: the method's]"),
-        click.option("--gain", type=float, help="Of the Kaiming draws.  [default: sqrt(2)]"),
+        click.option(
+            "--gain", type=float, help="Of the Kaiming initialisations.  [default: sqrt(2)]"
+        ),
         click.option("--batch-norm", help="Statistics: batch or running.  [default: batch]"),
         click.option("--reference-alpha", type=float, help="Of FisherS.  [default: 0.9]"),
     )
@@ -116,7 +116,9 @@ def scorer_options(space: str | None = "nb201", calibration: bool = True) -> Cal
     return stacked(
         input_options(space),
         click.option("--preset", help="'paper': the protocol of Zhou et al. (2022)."),
-        click.option("--inits", type=COUNT, help="Kaiming draws.  [default: the method's]"),
+        click.option(
+            "--inits", type=COUNT, help="Kaiming initialisations.  [default: the method's]"
+        ),
         *[calibration_option] * calibration,
         store_option,
         scheduler_option,

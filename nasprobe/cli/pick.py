@@ -29,7 +29,7 @@ from entanglement.common import (
 )
 from nasprobe.cli.options import COUNT, import_function, limit_options, store_option
 from nasprobe.picking.clock import Timer, having_spent
-from nasprobe.spaces import SPACES
+from nasprobe.registry import SPACES
 
 if TYPE_CHECKING:
     from nasprobe.picking.choice import Choice

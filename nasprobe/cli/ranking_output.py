@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from entanglement.common import WIDTH, emit, format_table, number, paragraph, write_result
-from nasprobe.caveats import warnings_about
 from nasprobe.costs import COSTS
-from nasprobe.methods import PAPER_MEASURES
+from nasprobe.registry import PAPER_MEASURES
 
 if TYPE_CHECKING:
     from nasprobe.result import Result
@@ -32,12 +31,14 @@ def deliver(
     as_json: bool,
     warnings: list[str] | None = None,
 ) -> None:
+    from nasprobe.running.caveats import warnings_about
+
     shown = ranking.results[:top]
     payload = {
         "results": ranking.rows(top),
         "n_scored": len(ranking.results) + ranking.n_omitted,
         "n_screened": len(ranking.screened),
-        "networks_run": sum(each.networks_run for each in (scorer, scorer.screening) if each),
+        "networks_run": sum(part.networks_run for part in (scorer, scorer.screening) if part),
         "settings": settings,
         "warnings": [
             *(warnings or ()),

@@ -6,7 +6,8 @@ import click
 
 from entanglement.common import UserPath, emit, format_table, number, paragraph, version_option
 from nasprobe.cli.options import out_option
-from nasprobe.running import stored
+from nasprobe.running.store import StoreContents, best_rows, merit
+from nasprobe.running.store import results as read_results
 
 SHOWN = ("space", "method", "task", "method_version", "seed")
 
@@ -19,19 +20,19 @@ SHOWN = ("space", "method", "task", "method_version", "seed")
 @version_option
 def results(store: Path, key: str | None, out: Path | None, as_json: bool) -> None:
     """List and export what a --store holds, under any settings and method version."""
-    found = stored.results(store, key=key, out=out)
-    emit(found.to_dict(), _describe(found, out), as_json)
+    contents = read_results(store, key=key, out=out)
+    emit(contents.to_dict(), _describe(contents, out), as_json)
 
 
-def _describe(found: stored.Stored, out: Path | None) -> str:
-    if not found.groups:
-        return f"{found.settings['store']} holds no results."
+def _describe(contents: StoreContents, out: Path | None) -> str:
+    if not contents.groups:
+        return f"{contents.settings['store']} holds no results."
     table, differences = [], []
-    for key, settings, rows in found.groups:
-        best = stored.merit(stored.best_first(rows)[0][1]) if rows else None
+    for key, settings, rows in contents.groups:
+        best = merit(best_rows(rows)[0][1]) if rows else None
         named = (settings.get(name, "-") for name in SHOWN)
         table.append([key[:8], *named, f"{len(rows):,}", number(best, ".5g")])
-        own = [f"{n}={settings[n]}" for n in found.differing() if settings.get(n) is not None]
+        own = [f"{n}={settings[n]}" for n in contents.differing() if settings.get(n) is not None]
         differences += [paragraph(f"{key[:8]}  {', '.join(own)}")] if own else []
     header = ["key", "space", "method", "task", "version", "seed", "rows", "best"]
     parts = [format_table(header, table, 4)]

@@ -35,7 +35,7 @@ class ScoreCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click would take -1, or a cell that starts with "-" for none, for an option. A space in
         # front makes it an argument.
-        options = [each for each in self.params if isinstance(each, click.Option)]
+        options = [option for option in self.params if isinstance(option, click.Option)]
         take_values = {name for option in options if not option.is_flag for name in option.opts}
         spaced = [
             f" {arg}" if re.match(r"-[\d\s,]", arg) and before not in take_values else arg
@@ -140,7 +140,7 @@ def _rank_models(scorer: "Scorer", paths: tuple[str, ...], selection: Selection)
     from nasprobe.searching.ranking import finalists
 
     models = {path: import_model(path) for path in paths}
-    found = scorer.measure_many([models[path] for path in paths])
-    results = [replace(result, arch=path) for result, path in zip(found, paths, strict=True)]
+    measured = scorer.measure_many([models[path] for path in paths])
+    results = [replace(result, arch=path) for result, path in zip(measured, paths, strict=True)]
     meter = Meter(scorer, selection.limits, selection.front, models)
     return finalists(meter, results, None, "the models")

@@ -5,38 +5,42 @@ import os
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings, simplefilter
-
+from warnings import catch_warnings
+from warnings import simplefilter
 import numpy as np
 import pandas as pd
-
-from entanglement.common import (
-    PLOT_SUFFIXES,
-    RESULT_SUFFIXES,
-    VERSION,
-    InputError,
-    check_integer,
-    checked_output,
-    printable,
-    write_result,
-)
+from entanglement.common import PLOT_SUFFIXES
+from entanglement.common import RESULT_SUFFIXES
+from entanglement.common import VERSION
+from entanglement.common import InputError
+from entanglement.common import check_integer
+from entanglement.common import checked_output
+from entanglement.common import printable
+from entanglement.common import write_result
 from entanglement.data import resolve_data_dir
-from nasprobe.caveats import warnings_about
 from nasprobe.evaluation.arch_tables import Truth
-from nasprobe.evaluation.truth import Source, load_truth
-from nasprobe.inputs.tasks import DATA, get_task
-from nasprobe.measures.agreement import CORRELATIONS, judge, ranks
-from nasprobe.methods import Method, get_method
+from nasprobe.evaluation.truth import Source
+from nasprobe.evaluation.truth import load_truth
+from nasprobe.inputs.tasks import DATA
+from nasprobe.inputs.tasks import get_task
+from nasprobe.measures.agreement import CORRELATIONS
+from nasprobe.measures.agreement import judge
+from nasprobe.measures.agreement import ranks
 from nasprobe.methods.calibration import load_calibration
 from nasprobe.result import NetworkWarning
 from nasprobe.running.store import StoreWarning
 from nasprobe.scorer import Scorer
-from nasprobe.spaces import get_space
 from nasprobe.spaces.nb201 import NasBench201
+from nasprobe.methods.method import Method
+from nasprobe.methods.method import get_method
+from nasprobe.running.caveats import warnings_about
+from nasprobe.spaces.space import get_space
 
 NAMES = [correlation.__name__ for correlation in CORRELATIONS]
 PANELS_ACROSS = 4

@@ -1,5 +1,6 @@
 """How activations fill their space, and what a block does to them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,22 +14,23 @@ POINTS_PER_DIMENSION = 4
 EIGENVALUE_FLOOR = 0.01
 RIDGE = 1e-4  # only keeps the least-squares problem solvable
 TINY = 1e-30
+SILENT = 0.01  # of the variance
 
 
 @dataclass(eq=False)
 class Activations:
     """One layer's centred output, shaped ``(..., images, height, width, channels)``.
 
-    ``first`` is the first image's output before centring, and ``twin`` its perturbed twin's.
+    ``first`` is the first image's output before centring, and ``perturbed`` its perturbed copy's.
     """
 
     maps: Tensor
     first: Tensor
-    twin: Tensor
+    perturbed: Tensor
 
     @classmethod
     def of(cls, maps: Tensor) -> "Activations":
-        """From the output for a batch whose last image is the perturbed twin of its first."""
+        """From the output for a batch whose last image is a perturbed copy of its first."""
         kept = maps[..., :-1, :, :, :]
         centred = kept - kept.mean((-4, -3, -2), keepdim=True)
         return cls(centred, maps.select(-4, 0), maps.select(-4, -1))
@@ -36,7 +38,7 @@ class Activations:
     @cached_property
     def moved(self) -> Tensor:
         """The mean squared change that the perturbation caused."""
-        return (self.twin - self.first).square_().mean((-3, -2, -1))
+        return (self.perturbed - self.first).square_().mean((-3, -2, -1))
 
     @property
     def points(self) -> Tensor:
@@ -57,7 +59,7 @@ class Activations:
 
     @cached_property
     def sensitivity(self) -> Tensor:
-        """The log of the twin's distance from its original, relative to the spread of the maps."""
+        """The log of how far the perturbation moves the maps, relative to their spread."""
         spread = self.scatter / self.supported_points.shape[-2:].numel()
         return ((self.moved + TINY) / (spread + TINY)).log() / 2
 
@@ -132,3 +134,35 @@ def spaced(values: Tensor, count: int) -> Tensor:
     if channels <= count:
         return values
     return values.index_select(-1, torch.arange(count, device=values.device) * channels // count)
+
+
+def map_statistics(maps: Tensor) -> dict[str, Tensor]:
+    """The last sample is a perturbed copy of the first. docs/method.md defines each statistic."""
+    activations, axes = Activations.of(maps), (-4, -3, -2, -1)
+    samples, squares = maps[..., :-1, :, :, :], activations.maps.square()
+    variance = squares.mean(axes) + TINY
+    standard = squares.div_(spread := variance[..., None, None, None, None])
+    return {
+        "channel_volume": activations.channel_isotropy(),
+        "spatial_volume": spatial_volume(activations.maps),
+        "sensitivity": ((activations.moved + TINY) / variance).log() / 2,
+        "log_variance": variance.log(),
+        "log_kurtosis": (standard.square_().mean(axes) + TINY).log(),
+        "silent_share": (samples.square() < SILENT * spread).float().mean(axes),
+        "sample_share": activations.maps.mean((-3, -2)).square().mean((-2, -1)) / variance,
+    }
+
+
+def spatial_volume(centred: Tensor) -> Tensor:
+    """`log_volume` of a channel's values at 2x2 neighbouring positions; two, along a sequence.
+
+    It is 0 where neighbours are unrelated, and NaN where there is only one position.
+    """
+    height, width = centred.shape[-3:-1]
+    down, across = min(height, 2), min(width, 2)
+    if down * across == 1:
+        return centred.new_full(centred.shape[:-4], math.nan)
+    even = centred[..., : height // down * down, : width // across * across, :]
+    corners = [even[..., y::down, x::across, :] for y in range(down) for x in range(across)]
+    points = torch.stack(corners, -5).flatten(-4)
+    return log_volume((points @ points.mT).double())

@@ -1,36 +1,101 @@
 """Our score. docs/method.md explains each term, and where the constants were chosen."""
 
+import copy
 import math
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from entanglement.measures import most_fisher_dimension
-from nasprobe.measures.angles import ANGLES
-from nasprobe.methods import PAPER_MEASURES, general
-from nasprobe.methods.method import Readings, Summary, mean, means_and_spreads
-from nasprobe.methods.paper import selection_rules
-from nasprobe.methods.probed import ProbedMethod, by_network, feature_measures
-from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe.measures.features import ANGLES
+from nasprobe.methods.cells import CellFormula
+from nasprobe.methods.method import Statistics, Summary, mean, means_and_spreads
+from nasprobe.methods.paper import GeometricMethod, by_network, feature_measures, selection_rules
+from nasprobe.networks.graph import Layer, Node
+from nasprobe.networks.operations import MAXIMA
 from nasprobe.networks.probe import Probe
-from nasprobe.networks.separating import network_separation
-from nasprobe.protocol import Protocol
-
-BLOCK_WEIGHTS = {
-    "isotropy": 1.0,
-    "capacity": 1.0,
-    "linearity": 1.0,
-    "instability": -3.0,
-    "size": 0.45,
-    "dimension": 0.1,
-}
-
-SCREEN_BLOCKS = 3
-# The block measures are cheap and their noise is mostly the weights', so they get more draws.
-BLOCK_DRAWS_PER_INIT = 4
+from nasprobe.networks.profile import profile
+from nasprobe.networks.separation import separations
+from nasprobe.networks.stages import (
+    Route,
+    Units,
+    carried_shares,
+    routes_to,
+    stage_units,
+    stage_weights,
+)
+from nasprobe.networks.survey import Recording
+from nasprobe.registry import PAPER_MEASURES
+from nasprobe.settings import Protocol
 
 
-class Screen(ProbedMethod):
+class Constants(NamedTuple):
+    """Those that were chosen by trained accuracies. A weight of 0 leaves its term out."""
+
+    units: float = 0.5
+    """The weight of the units in the capacity. The weights have the rest."""
+    sharing: float = 0.75
+    """The power of the positions that a weight or a unit is used at."""
+    product: float = 2.0
+    """What a factor of a product counts for, beside a ReLU's unit."""
+    saturating: float = 0.25
+    """What a unit behind tanh or a sigmoid counts for. Its gradient vanishes on both sides."""
+    unmixed: float = 0.05
+    """What a unit that sees only its own position counts for."""
+    reach: float = 0.5
+    blur: float = 1.0
+    plain_depth: int = 16
+    """Past this many stages with no shortcut, networks train worse."""
+    instability: float = 2.0
+    separation: float = 12.0
+    """The weight of the labels' term."""
+    floor: float = 0.05
+    """A separation far below it, or as near to 1, is mostly noise."""
+    large: float = 12.0
+    """Past this score of its structure, a network learns features that its start doesn't show."""
+    learning: float = 7.0
+    """What each further point of structure then adds to the labels' term."""
+
+
+CONSTANTS = Constants()
+
+
+class GeneralFormula:
+    """The score of any network, from its graph of stages."""
+
+    def read(self, probe: Any, inits: range, in_full: bool) -> dict[str, Tensor]:
+        """A few dozen statistics shaped ``(1, inits)``: the score takes five, a calibration all."""
+        survey, rows = probe.check(), []
+        for init in inits:
+            real, small = probe.recorded(init)
+            whole = Structure(real)
+            rows.append(
+                {
+                    "log_weights": whole.log_weights(CONSTANTS),
+                    "log_units": whole.log_units(CONSTANTS),
+                    "mixing": (whole if small is real else Structure(small)).mixing(CONSTANTS),
+                    "shortest_route": whole.shortest_route,
+                    **profile(survey, small.recorder),
+                }
+            )
+        if labelled := probe.protocol.labelled:
+            for row, separation in zip(rows, separations(probe, labelled, inits), strict=True):
+                row["separation"] = separation
+        table = torch.tensor([list(row.values()) for row in rows], dtype=torch.float64)
+        return dict(zip(rows[0], table.T[:, None], strict=True))
+
+    def score(self, statistics: Statistics, more_terms: dict[str, float]) -> Summary:
+        means = {name: mean(values) for name, values in statistics.items()}
+        terms = {name: float(value) for name, value in general_score(means).items()}
+        return {**terms, **more_terms, "readings": means}
+
+
+class Screen(GeometricMethod):
     """The terms that need only one pass of a few samples.
 
     Where it screens for `Geometry`, it also reads the labels, or the shortlist would ignore them.
@@ -39,71 +104,158 @@ class Screen(ProbedMethod):
     name = "screen"
     version = 4
     samples = 4
+    formula: GeneralFormula | CellFormula = GeneralFormula()
+
+    def for_cells(self) -> Self:
+        method = copy.copy(self)
+        method.formula = CellFormula()
+        return method
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
         return group, 1
 
-    def read_draws(self, probe: Probe, draws: range) -> list[Readings]:
-        return by_network(_readings(probe, draws, 1, SCREEN_BLOCKS))
+    def read_draws(self, probe: Probe, draws: range) -> list[Statistics]:
+        return by_network(self.formula.read(probe, draws, in_full=False))
 
-    def summarise_draws(self, readings: Readings, protocol: Protocol) -> Summary:
-        return _scored(readings, {})
+    def summarise_draws(self, readings: Statistics, protocol: Protocol) -> Summary:
+        return self.formula.score(readings, {})
 
 
-class Geometry(ProbedMethod):
-    """The screen's terms over more draws, with the labels' term, and FisherS and the angles."""
+class Geometry(Screen):
+    """The screen's terms over more initialisations, with the labels, FisherS and the angles."""
 
     name = "geometry"
-    version = 4
     inits = 3
+    samples = 64
     reads_targets = True
     screened_by = Screen()
+    batching = GeometricMethod.batching
 
     def paper_measures(self, protocol: Protocol) -> tuple[str, ...]:
         return tuple(PAPER_MEASURES) if protocol.is_paper else ("fisher_s", *ANGLES)
 
-    def read_draws(self, probe: Probe, draws: range) -> list[Readings]:
-        protocol, found = probe.protocol, _readings(probe, draws, BLOCK_DRAWS_PER_INIT, None)
+    def read_draws(self, probe: Probe, draws: range) -> list[Statistics]:
+        protocol, statistics = probe.protocol, self.formula.read(probe, draws, in_full=True)
         features = probe.features(draws, full_size=protocol.is_paper)
-        found |= feature_measures(features, self.paper_measures(protocol), protocol)
-        dimension = found["fisher_s"].nan_to_num(most_fisher_dimension(features.shape[-2]))
+        statistics |= feature_measures(features, self.paper_measures(protocol), protocol)
+        dimension = statistics["fisher_s"].nan_to_num(most_fisher_dimension(features.shape[-2]))
         # Constant features have no angles, and so no dimension term.
-        found["dimension"] = (dimension * found["f_mean"] / found["f_std"]).log()
-        return by_network(found)
+        statistics["dimension"] = (dimension * statistics["f_mean"] / statistics["f_std"]).log()
+        return by_network(statistics)
 
-    def summarise_draws(self, readings: Readings, protocol: Protocol) -> Summary:
+    def summarise_draws(self, readings: Statistics, protocol: Protocol) -> Summary:
         measures = means_and_spreads(readings, self.paper_measures(protocol))
         dimension = mean(readings["dimension"])
-        scored = _scored(readings, {"dimension": 0.0 if math.isnan(dimension) else dimension})
+        scored = self.formula.score(
+            readings, {"dimension": 0.0 if math.isnan(dimension) else dimension}
+        )
         return measures | scored | (selection_rules(measures) if protocol.is_paper else {})
 
 
-def _readings(probe: Probe, draws: range, repeats: int, limit: int | None) -> dict[str, Tensor]:
-    """Each shaped ``(networks, draws)``. Blocks are read in ``repeats`` draws for each of these."""
-    if isinstance(probe, ModuleProbe) and not probe.has_blocks:
-        survey = probe.check()
-        rows = [general.network_readings(survey, *probe.recorded(number)) for number in draws]
-        if labelled := probe.protocol.labelled:
-            for row, number in zip(rows, draws, strict=True):
-                row["separation"] = network_separation(probe, labelled, number)
-        table = torch.tensor([list(row.values()) for row in rows], dtype=torch.float64)
-        return dict(zip(rows[0], table.T[:, None], strict=True))
-    blocks = probe.blocks(range(repeats * draws.start, repeats * draws.stop), limit)._asdict()
-    found = {name: each.unflatten(1, (-1, repeats)).nanmean(2) for name, each in blocks.items()}
-    sizes = torch.tensor(probe.live_sizes(), dtype=torch.float64).log1p()
-    return found | {"size": sizes.mean(1, keepdim=True).expand(-1, len(draws))}
+class Structure:
+    """The terms of the score, for the graph of one pass."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.nodes, self.samples = recording.nodes, recording.trace.samples
+        self.carried = carried_shares(self.nodes)
+        self.units = list(stage_units(self.nodes))
+
+    @cached_property
+    def routes(self) -> dict[Node, Route]:
+        return routes_to(self.nodes)
+
+    @property
+    def shortest_route(self) -> int:
+        """In stages, to the deepest of the outputs."""
+        outputs = set(self.nodes) - {read.node for node in self.nodes for read in node.reads}
+        return max((self.routes[output].stages for output in outputs), default=0)
+
+    def log_weights(self, constants: Constants) -> float:
+        products = {
+            use: use.products * inputs * outputs * self._discount(use, constants)
+            for use, (inputs, outputs) in self.carried.items()
+        }
+        return math.log1p(stage_weights(self.nodes, products))
+
+    def log_units(self, constants: Constants) -> float:
+        return math.log1p(sum(self._worth(units, constants) for units in self.units))
+
+    def mixing(self, constants: Constants) -> float:
+        """The log of how much of their surroundings the units see, and how sharply."""
+        changed: dict[Layer | None, list[tuple[float, float]]] = defaultdict(list)
+        for units in self.units:
+            changed[units.use.layer].append((units.changed, units.number))
+        spread = {
+            layer: _spread(layer, _mean(shares), constants) for layer, shares in changed.items()
+        }
+        seen = [
+            (
+                spread[units.use.layer] * (1 + self.routes[units.use].blur) ** -constants.blur,
+                self._worth(units, constants),
+            )
+            for units in self.units
+        ]
+        return math.log(constants.unmixed + (1 - constants.unmixed) * _mean(seen))
+
+    def _worth(self, units: Units, constants: Constants) -> float:
+        curve = units.bend.curve
+        gate = 1 if units.bend.operation in MAXIMA else constants.product
+        nonlinearity = (
+            curve.nonlinearity * (1 if curve.is_ramp else constants.saturating) if curve else gate
+        )
+        _, carried = self.carried[units.use]
+        return units.number * nonlinearity * carried * self._discount(units.use, constants)
+
+    def _discount(self, use: Node, constants: Constants) -> float:
+        """Turns a count over the batch into one for a sample, with its positions to a power."""
+        positions = use.layer.positions if use.layer else 0
+        return (
+            max(positions, 1) ** constants.sharing / positions / self.samples if positions else 0.0
+        )
 
 
-def _scored(readings: Readings, more: dict[str, float]) -> Summary:
-    if "fullness" not in readings:
-        means = {name: mean(values) for name, values in readings.items()}
-        terms = {name: float(value) for name, value in general.general_score(means).items()}
-        return {**terms, **more, "readings": means}
-    terms = {
-        "isotropy": mean(readings["isotropy"]),
-        "capacity": math.log1p(mean(readings["fullness"])),
-        "linearity": mean(readings["linearity"]),
-        "instability": max(mean(readings["growth"]), 0.0) ** 2,
-        "size": readings["size"][0],
-    } | more
-    return {"score": sum(BLOCK_WEIGHTS[name] * value for name, value in terms.items())} | terms
+def _spread(layer: Layer | None, changed: float, constants: Constants) -> float:
+    """From 0 if a change of the input stays at one of the layer's positions, to 1 at all."""
+    positions = layer.activations / max(layer.channels, 1) if layer else 1
+    if positions <= 1 or not constants.reach:
+        return 1.0
+    if not changed:
+        return math.nan  # it does not read the value that was changed
+    reached = max(changed * positions, 1)
+    return (1 - reached**-constants.reach) / (1 - positions**-constants.reach)
+
+
+def _mean(weighted: list[tuple[float, float]]) -> float:
+    """Of the values that are known. It is 0 if there are none at all, and 1 if none is known."""
+    known = [(value, weight) for value, weight in weighted if not math.isnan(value)]
+    total = sum(weight for _, weight in known)
+    return (
+        sum(value * weight for value, weight in known) / total if total else float(bool(weighted))
+    )
+
+
+def label_term(separation: float, structure: float, constants: Constants = CONSTANTS) -> float:
+    """By the log odds of what is explained, so that hard data and easy data both have a say."""
+    odds = (1 + separation / constants.floor) / (1 - separation / (1 + constants.floor))
+    learnt = constants.learning * np.maximum(structure - constants.large, 0)
+    return constants.separation * np.log(odds) + learnt
+
+
+def general_score(means: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:
+    """The score and its terms, then what a calibration starts from."""
+    capacity = (1 - constants.units) * means["log_weights"] + constants.units * means["log_units"]
+    instability = np.log(np.maximum(means["shortest_route"] / constants.plain_depth, 1))
+    score, labels = capacity + means["mixing"] - constants.instability * instability, {}
+    if "separation" in means:
+        labels = {"separation": means["separation"]}
+        labels["label_term"] = label_term(means["separation"], score, constants)
+    return {
+        "score": score + labels.get("label_term", 0),
+        **labels,
+        "capacity": capacity,
+        "mixing": means["mixing"],
+        "instability": instability,
+        "isotropy": means["channel_volume"] + means["spatial_volume"],
+        "linearity": means["log_layers"] - means["log_depth"],
+        "size": (means["log_params"] + means["log_flops"]) / 2,
+    }

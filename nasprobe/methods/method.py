@@ -1,19 +1,18 @@
 """What a scoring method is."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from torch import Tensor, nn
+from torch import Tensor, nn
 
-    from nasprobe.networks.module_probe import ModuleProbe
-    from nasprobe.protocol import Protocol
+from entanglement.common import InputError
+from nasprobe.networks.probe import ModuleProbe
+from nasprobe.registry import METHODS, resolve
+from nasprobe.settings import Protocol
 
-Readings = dict[str, list[float]]
-"""Each quantity's value in every draw."""
+Statistics = dict[str, list[float]]
+"""Each quantity's value in every initialisation."""
 Summary = dict[str, Any]
 """What is known of an architecture, with its ``score`` if it has one."""
 
@@ -27,7 +26,7 @@ class Method:
         name: What results and stores call it.
         version: Raise it when the values change, so that stored scores are not reused.
         higher_is_better: If false, the values of `score` are negated.
-        inits: The default number of Kaiming draws that `score` is averaged over.
+        inits: The default number of Kaiming initialisations that `score` is averaged over.
         samples: The default number of samples that `score` is given.
         disconnected_score: Below every score that a working network can get.
         counts_dead_edges: If false, architectures that `Space.simplify` makes equal run once.
@@ -49,25 +48,23 @@ class Method:
     reads_geometry: bool = False
     reads_targets: bool = False
     may_train: bool = True
-    screened_by: Method | None = None
+    screened_by: "Method | None" = None
 
     def score(self, model: nn.Module, images: Any, labels: Tensor) -> float:
-        """Score a freshly drawn ``model``, which is the method's own to change.
+        """Score a freshly initialised ``model``, which is the method's own to change.
 
         ``images`` is a batch as the model takes it: a tensor, a tuple or a dict.
         """
         raise NotImplementedError(f"{type(self).__name__} must define score().")
 
-    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
-        """The readings of each of the probe's networks. By default, `score` in each draw."""
+    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Statistics]:
+        """The statistics of each of the probe's networks, in the initialisations ``draws``."""
         probe.check()
         labels = probe.protocol.labels()
-        values = [
-            self.score(probe.network.redraw(n), probe.samples(), labels.clone()) for n in draws
-        ]
+        values = [self.score(probe.model(init), probe.samples(), labels.clone()) for init in draws]
         return [{self.name: list(map(float, values))}]
 
-    def summarise_draws(self, readings: Readings, protocol: Protocol) -> Summary:
+    def summarise_draws(self, readings: Statistics, protocol: Protocol) -> Summary:
         """The ``score``, and whatever else its result should hold."""
         value = mean(readings[self.name])
         return {"score": value if self.higher_is_better else -value}
@@ -77,12 +74,24 @@ class Method:
         raise NotImplementedError
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
-        """The architectures and draws in one task, where the space's probe can take ``group``."""
+        """The networks and initialisations of one task, where a probe can take ``group``."""
         return 1, 1
 
     def paper_measures(self, protocol: Protocol) -> tuple[str, ...]:
         """Those of the measures of Zhou et al. that results hold."""
         return ()
+
+    def for_cells(self) -> "Method":
+        """The method as it applies to a network whose repeated cells are known."""
+        return self
+
+
+def get_method(method: Any) -> Method:
+    resolved = resolve(method, Method, METHODS)
+    kind = type(resolved)
+    if kind.score is Method.score and kind.read_draws is Method.read_draws:
+        raise InputError(f"The method {kind.__name__} must define score().")
+    return resolved
 
 
 def mean(values: Iterable[float]) -> float:
@@ -91,11 +100,11 @@ def mean(values: Iterable[float]) -> float:
     return math.fsum(defined) / len(defined) if defined else math.nan
 
 
-def means_and_spreads(readings: Readings, names: Iterable[str]) -> Summary:
-    """Each quantity's mean, and as ``<name>_sd`` its sample standard deviation over the draws."""
+def means_and_spreads(statistics: Statistics, names: Iterable[str]) -> Summary:
+    """Each quantity's mean, and as ``<name>_sd`` its sample standard deviation."""
     summary = {}
     for name in names:
-        defined = [value for value in readings.get(name, ()) if math.isfinite(value)]
+        defined = [value for value in statistics.get(name, ()) if math.isfinite(value)]
         summary[name] = centre = mean(defined)
         squares = math.fsum((value - centre) ** 2 for value in defined)
         summary[f"{name}_sd"] = math.sqrt(squares / (len(defined) - 1)) if defined[1:] else math.nan

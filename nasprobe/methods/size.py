@@ -1,8 +1,8 @@
 """The baselines that only count, dead edges included."""
 
-from nasprobe.methods.method import LOWEST, Method, Readings
-from nasprobe.networks.module_probe import ModuleProbe
-from nasprobe.protocol import Protocol
+from nasprobe.methods.method import LOWEST, Method, Statistics
+from nasprobe.networks.probe import ModuleProbe
+from nasprobe.settings import Protocol
 
 
 class Params(Method):
@@ -15,7 +15,7 @@ class Params(Method):
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
         return 16 * group, 1
 
-    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
+    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Statistics]:
         if probe.task is None:  # a space says which of its own are disconnected
             probe.check(is_finite=False)
         params, flops = probe.size()

@@ -11,9 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, copied_to, map_leaves, map_samples, tensors_in
-from nasprobe.methods.method import LOWEST, Method, Readings
-from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe.methods.method import LOWEST, Method, Statistics
 from nasprobe.networks.network import Network
+from nasprobe.networks.probe import ModuleProbe
 
 # Without normalisation the scale of the weights decides how depth counts. The published scores
 # use torch's default, U(-b, b) with b = 1 / sqrt(fan_in).
@@ -30,10 +30,10 @@ class Synflow(Method):
     samples = 4
     disconnected_score = LOWEST
 
-    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
+    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Statistics]:
         probe.check(is_finite=False)
-        (draw,), network, ones = draws, probe.network, _ones(probe.samples())
-        model = network.redraw(draw, TORCH_DEFAULT_GAIN).double()
+        (init,), network, ones = draws, probe.network, _ones(probe.samples())
+        model = network.initialise(init, TORCH_DEFAULT_GAIN).double()
         for module in model.modules():
             if isinstance(module, _BatchNorm):
                 vars(module)["forward"] = torch.clone  # what follows may work in place
@@ -90,13 +90,13 @@ class _Shrinking(TorchFunctionMode):
     def __init__(self, batch: Batch) -> None:
         super().__init__()
         self.times = 0
-        self._fed = weakref.WeakSet(each.untyped_storage() for each in tensors_in(batch))
+        self._fed = weakref.WeakSet(tensor.untyped_storage() for tensor in tensors_in(batch))
         self._floats = weakref.WeakSet(_float_storages(batch))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if any(each.untyped_storage() in self._fed for each in tensors_in((args, kwargs))):
-            self._fed.update(each.untyped_storage() for each in tensors_in(result))
+        if any(tensor.untyped_storage() in self._fed for tensor in tensors_in((args, kwargs))):
+            self._fed.update(tensor.untyped_storage() for tensor in tensors_in(result))
             self._floats.update(_float_storages(result))
             if isinstance(result, Tensor) and result.numel() and result.max().item() > SHRINK**2:
                 self.times += 1
@@ -106,4 +106,6 @@ class _Shrinking(TorchFunctionMode):
 
 
 def _float_storages(value: Any) -> list[torch.UntypedStorage]:
-    return [each.untyped_storage() for each in tensors_in(value) if each.dtype == torch.float64]
+    return [
+        tensor.untyped_storage() for tensor in tensors_in(value) if tensor.dtype == torch.float64
+    ]

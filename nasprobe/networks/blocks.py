@@ -1,21 +1,46 @@
-"""Reading the modules that a space or a user names as blocks."""
+"""What the repeated cells of a network do, where a space or a user names them as blocks."""
 
 import contextlib
 import difflib
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, tensors_in
-from nasprobe.measures.activations import Activations
+from nasprobe.measures.activations import Activations, linearity
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.network import Network
-from nasprobe.networks.probe import BlockMeasures, fullness, measure_block
 from nasprobe.networks.trace import Finished, as_maps
+
+# A cell space repeats one cell, so a few small images in its first stage stand for the whole.
+CELL_IMAGES = 4
+CELL_PIXELS = 16
+CELL_FEATURE_PIXELS = 8
+
+
+class BlockMeasures(NamedTuple):
+    """What one block does, or the weighted mean over several."""
+
+    isotropy: Tensor
+    linearity: Tensor
+    growth: Tensor
+    fullness: Tensor
+    """The sum of `fullness` over the block's weight layers."""
+
+
+def fullness(layer_input: Activations) -> Tensor:
+    """From 0 to about 1: the squared geometric mean of the input's scaled eigenvalues."""
+    return (2 * layer_input.channel_isotropy()).exp()
+
+
+def measure_block(before: Activations, after: Activations, layer_fullness: Tensor) -> BlockMeasures:
+    growth = after.sensitivity - before.sensitivity
+    measures = after.isotropy(), linearity(before, after), growth, layer_fullness
+    return BlockMeasures(*torch.broadcast_tensors(*measures))
 
 
 def named_modules(model: nn.Module, patterns: Sequence[str]) -> dict[str, nn.Module]:
@@ -28,7 +53,7 @@ def named_modules(model: nn.Module, patterns: Sequence[str]) -> dict[str, nn.Mod
                 f"The model has no module named {pattern!r}. Names are those of "
                 f"model.named_modules(), such as: {', '.join(close)}."
             )
-    return {n: each for n, each in modules.items() if any(_matches(n, p) for p in patterns)}
+    return {n: part for n, part in modules.items() if any(_matches(n, p) for p in patterns)}
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -38,7 +63,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 def main_input(given: Sequence[Tensor], samples: int) -> Tensor:
     """The first, or the last of several maps: a DARTS cell takes the two cells before it."""
-    maps = [each for each in given if each.ndim == 4 and len(each) == samples]
+    maps = [tensor for tensor in given if tensor.ndim == 4 and len(tensor) == samples]
     return maps[-1] if given[0].ndim == 4 and maps else given[0]
 
 
@@ -80,8 +105,8 @@ class Taps:
 
 
 def _floats(value: Any) -> list[Tensor]:
-    if found := [each for each in tensors_in(value) if each.is_floating_point() and each.ndim > 1]:
-        return found
+    if floats := [t for t in tensors_in(value) if t.is_floating_point() and t.ndim > 1]:
+        return floats
     raise InputError("A module named in blocks or features must take and give a tensor of floats.")
 
 

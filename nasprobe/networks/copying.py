@@ -12,8 +12,8 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from entanglement.common import InputError
+from nasprobe.networks.initialisation import is_kept
 from nasprobe.networks.operations import QUANTISED
-from nasprobe.networks.parameters import is_kept
 
 IMMUTABLE = {type(None), bool, int, float, str}
 MODULE_HOOKS = {name for name in vars(nn.Module()) if "hooks" in name}
@@ -138,7 +138,7 @@ class _Copier:
 
     def _if_part(self, value: Any) -> Any:
         inside = value if isinstance(value, list | tuple) else [getattr(value, "__self__", value)]
-        is_part = any(id(each) in self.parts for each in inside)
+        is_part = any(id(item) in self.parts for item in inside)
         return self._copied(value) if is_part or type(value) is FunctionType else value
 
 

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from nasprobe.inputs.batches import Batch, copied_to
 from nasprobe.networks.graph import Layer, Node, Step
+from nasprobe.networks.initialisation import generator
 from nasprobe.networks.network import Network, call
 from nasprobe.networks.survey import Survey
-from nasprobe.networks.weights import generator
 
 MOST_GAIN = 10  # Kaiming's is 1.4. Before a norm it may be twice this, as in trained transformers
 MOST_GROWTH = 1e3

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torch import nn
 
 from nasprobe.inputs.tasks import Shape, Task
-from nasprobe.protocol import Protocol
+from nasprobe.settings import Protocol
 
 COMMON_SIDES = (32, 28, 16, 64, 96, 128, 224)
 STEPS = 32
@@ -25,8 +25,8 @@ def likely_tasks(model: nn.Module, protocol: Protocol) -> Iterator[Task]:
     if isinstance(first, nn.Embedding) and len(shape or ()) < 2:
         yield Task.for_shape(shape or (STEPS,), own.classes, first.num_embeddings)
     sides = () if protocol.image_size else COMMON_SIDES
-    for each in [shape] if shape else _likely_shapes(first, own.input_shape, sides):
-        yield Task.for_shape(each, own.classes)
+    for likely in [shape] if shape else _likely_shapes(first, own.input_shape, sides):
+        yield Task.for_shape(likely, own.classes)
 
 
 def _likely_shapes(first: nn.Module | None, native: Shape, sides: Shape) -> Iterator[Shape]:

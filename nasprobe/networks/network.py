@@ -1,4 +1,4 @@
-"""A module that is ours to change: its weights are redrawn, and it runs under a trace."""
+"""A module that is ours to change: its weights are initialised anew, and it runs under a trace."""
 
 import contextlib
 import hashlib
@@ -14,10 +14,16 @@ from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 from entanglement.common import cudnn_settings
 from nasprobe.inputs.batches import Batch, content, copied_to, count, tensors_in
 from nasprobe.networks.digest import settings_of
-from nasprobe.networks.parameters import Kaiming, constant_start, is_matrix, small_normal
+from nasprobe.networks.initialisation import (
+    KAIMING_GAIN,
+    Kaiming,
+    constant_start,
+    is_matrix,
+    kaiming_uniform,
+    small_normal,
+)
 from nasprobe.networks.trace import Finished, Observer, Trace, Watch
-from nasprobe.networks.weights import KAIMING_GAIN, kaiming_uniform
-from nasprobe.protocol import Protocol
+from nasprobe.settings import Protocol
 
 ATTENTION = nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder
 
@@ -25,7 +31,7 @@ ATTENTION = nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEnc
 class Network:
     """Takes over ``model``: in eval mode, so without dropout, but on each batch's statistics.
 
-    With ``keeps_weights``, nothing is ever redrawn.
+    With ``keeps_weights``, no weight is ever replaced.
     """
 
     def __init__(
@@ -39,10 +45,10 @@ class Network:
         self.settings = [(name, settings_of(module)) for name, module in self._modules.items()]
         for module in self._modules.values():
             self._prepare(module)
-        self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in self._modules.values())
+        self._is_recurrent = any(isinstance(part, nn.RNNBase) for part in self._modules.values())
         self.parameters: dict[str, Tensor] = {}
         self._starts: list[tuple[str, Tensor, Tensor | bool]] = []
-        self.drawn: tuple | None = None
+        self.initialised: tuple | None = None
         self._is_lazy = self._list_parameters()
 
     @property
@@ -60,13 +66,13 @@ class Network:
             for name, values, start in self._starts
         ]
 
-    def redraw(
-        self, number: int, gain: float | None = None, kaiming: Kaiming = kaiming_uniform
+    def initialise(
+        self, init: int, gain: float | None = None, kaiming: Kaiming = kaiming_uniform
     ) -> nn.Module:
         """Kaiming weights, unit scales and zero biases: nothing of the given weights is left."""
         gain, seed, device = gain or self.gain, self.seed, self.device
-        if self.drawn != (number, gain, kaiming):
-            self.drawn = number, gain, kaiming
+        if self.initialised != (init, gain, kaiming):
+            self.initialised = init, gain, kaiming
             for name, values, start in self._starts:
                 if self.keeps_weights:
                     values.data = values.data.to(device)
@@ -74,14 +80,14 @@ class Network:
                     values.data = start.to(device, copy=True)
                 else:
                     draw = kaiming if start else small_normal
-                    drawn = draw(tuple(values.shape), gain, seed, number, name)
+                    drawn = draw(tuple(values.shape), gain, seed, init, name)
                     values.data = drawn.to(device, values.dtype if values.is_complex() else None)
         return self.model
 
     def traced(
         self, batch: Batch, observe: Observer | None = None, **watch: Any
     ) -> tuple[Trace, list[Tensor]]:
-        """Run a copy of ``batch`` on the weights that were last drawn, without gradients.
+        """Run a copy of ``batch`` on the latest weights, without gradients.
 
         The keywords are the other fields of `Watch`.
         """
@@ -116,9 +122,7 @@ class Network:
             return []
         self.model.zero_grad()
         loss.backward()  # autograd.grad can't pass through a reentrant checkpoint
-        return [
-            (each, torch.zeros_like(each) if each.grad is None else each.grad) for each in weights
-        ]
+        return [(w, torch.zeros_like(w) if w.grad is None else w.grad) for w in weights]
 
     def _prepare(self, module: nn.Module) -> None:
         # In eval mode torch fuses attention into one closed operation, and cuDNN gives a recurrent
@@ -160,8 +164,8 @@ class Network:
     def _materialise(self, batch: Batch) -> None:
         call(self.model, copied_to(self.device, batch))
         self._list_parameters()
-        drawn, self.drawn, self._is_lazy = self.drawn, None, False
-        self.redraw(*drawn or (0,))
+        latest, self.initialised, self._is_lazy = self.initialised, None, False
+        self.initialise(*latest or (0,))
 
 
 def call(model: nn.Module, batch: Batch) -> list[Tensor]:

@@ -8,11 +8,13 @@ the live nodes of a graph, in the order that they were computed.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from nasprobe.networks.graph import Node, Read, Step, hidden_nodes
 
 WIDENING = 32  # a part counts up to this many times the width of the narrowest way in or out
+BLUR_KEPT = 0.75  # a ReLU's output is about three quarters linear, and the rest is new detail
 
 
 class Units(NamedTuple):
@@ -229,3 +231,50 @@ def _resizes(node: Node) -> bool:
     """Pooling, padding and unfolding change the positions, and leave the channels as they are."""
     is_fixed = node.step in (Step.OTHER, Step.MAXIMUM) and node.operation != "cat"
     return is_fixed and 0 < _taken(node) != node.size
+
+
+class Route(NamedTuple):
+    """Over all the routes from the input to a node. Sums take extremes, which no order changes."""
+
+    stages: int = 0
+    """The fewest stages with weights that a route has completed."""
+    stages_if_bent: int = 0
+    """The same, if a nonlinearity comes next."""
+    least_blur: float = 0.0
+    most_blur: float = 0.0
+    is_open: bool = False
+    """Whether a route has passed a layer since its last nonlinearity."""
+
+    @property
+    def blur(self) -> float:
+        return (self.least_blur + self.most_blur) / 2
+
+
+def routes_to(nodes: Sequence[Node]) -> dict[Node, Route]:
+    routes: dict[Node, Route] = {}
+    for node in nodes:
+        arriving = [
+            _bent(routes[read.node]) if read in node.bent else routes[read.node]
+            for read in node.reads
+        ]
+        route = _joined(node, arriving) if arriving[1:] else next(iter(arriving), Route())
+        if node.step is Step.LAYER:
+            route = route._replace(stages_if_bent=route.stages + 1, is_open=True)
+        elif node.blurs:
+            route = route._replace(least_blur=route.least_blur + 1, most_blur=route.most_blur + 1)
+        routes[node] = route
+    return routes
+
+
+def _bent(route: Route) -> Route:
+    kept, stages = BLUR_KEPT if route.is_open else 1, route.stages_if_bent
+    return Route(stages, stages, kept * route.least_blur, kept * route.most_blur)
+
+
+def _joined(node: Node, routes: list[Route]) -> Route:
+    stages, if_bent, least, most, is_open = zip(*routes, strict=True)
+    blurs = min(least), max(most)
+    if node.step is Step.OTHER:  # side by side, each part keeps its own blur
+        sizes = [read.size for read in node.reads]
+        blurs = fmean(least, sizes), fmean(most, sizes)
+    return Route(min(stages), min(if_bent), *blurs, any(is_open))

@@ -1,25 +1,32 @@
-"""What one pass at the real size shows: the input that fits, the costs, and the live layers."""
+"""Recorded passes, and what the first shows: the input that fits, the costs, the live layers."""
 
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from entanglement.common import InputError
-from nasprobe.inputs.batches import take
-from nasprobe.inputs.tasks import Task
-from nasprobe.networks.graph import FED, Layer
-from nasprobe.networks.layers import Recording, reading_task, record, record_poked
+from nasprobe.inputs.batches import Batch, count, leading, map_samples, take
+from nasprobe.inputs.tasks import Task, shrunk
+from nasprobe.measures.activations import CHANNELS
+from nasprobe.networks.digest import Log
+from nasprobe.networks.graph import FED, Layer, Node, live_nodes, straighten_links
+from nasprobe.networks.initialisation import is_matrix, kaiming_from_bank
 from nasprobe.networks.network import Network
-from nasprobe.networks.parameters import is_matrix
+from nasprobe.networks.perturbation import poked, with_perturbed
+from nasprobe.networks.stages import stage_units
 from nasprobe.networks.trace import Trace
-from nasprobe.networks.weights import kaiming_from_bank
-from nasprobe.protocol import Protocol
+from nasprobe.settings import Protocol
 
+SAMPLES = 3  # a norm over pooled features needs several
+MOST_VALUES = 2**23  # in a batch that is enlarged for a mixture of experts
+REDUCED_SIDE = 64
+WINDOW_SIDE = 16
 # What a model raises on an input that it was not made for.
 UNSUITED = RuntimeError, ValueError, TypeError, AssertionError, LookupError, AttributeError
 NAMES_SHOWN = 3
@@ -27,6 +34,82 @@ LOST = (
     "Its values pass through code that torch can't see, so the score leaves out the layers before "
     "or after that."
 )
+
+
+class Recorder:
+    """Keeps a few channels, at a few positions, of what each layer takes."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[tuple, list[Tensor]] = defaultdict(list)
+
+    def __call__(self, layer: Layer, inputs: Tensor, output: Tensor) -> None:
+        _, height, width, channels = inputs.shape
+        across = min(width, WINDOW_SIDE)
+        down = min(height, WINDOW_SIDE**2 // across)
+        top, left, step = (height - down) // 2, (width - across) // 2, channels // CHANNELS or 1
+        window = inputs[:, top : top + down, left : left + across, : step * CHANNELS : step]
+        self.inputs[layer.key].append(window.clone(memory_format=torch.contiguous_format))
+
+    def maps(self, layer: Layer) -> Tensor | None:
+        """The steps of a recurrent layer are its positions."""
+        uses = self.inputs.get(layer.key, [])
+        alike = [maps for maps in uses if maps.shape == uses[0].shape]
+        return torch.cat(alike, 1) if alike[1:] else next(iter(alike), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One pass, with the layers' inputs and the nodes that lead to the output."""
+
+    trace: Trace
+    outputs: list[Tensor]
+    recorder: Recorder
+    nodes: list[Node]
+
+
+def record(
+    network: Network, batch: Batch, is_poked: bool = False, is_logged: bool = False
+) -> Recording:
+    """A mixture of experts is run again, with as many noisy copies as reach all experts alike."""
+    samples = count(batch)
+
+    def vary(values: Tensor) -> Tensor:
+        if values.is_floating_point():
+            values[samples:] += values.std() * torch.randn_like(values[samples:])
+        return values
+
+    for is_last in (False, True):
+        recorder = Recorder()
+        observe = recorder if samples > 1 else None
+        trace, outputs = network.traced(
+            batch, observe, is_poked=is_poked, routes_evenly=True, log=Log() if is_logged else None
+        )
+        even = trace.routing.even_batch(samples)
+        if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
+            break
+        batch = map_samples(vary, take(batch, torch.arange(even) % samples))
+    nodes = live_nodes(trace.wiring.nodes, map(trace.node_of, outputs))
+    straighten_links(nodes)
+    return Recording(trace, outputs, recorder, nodes)
+
+
+def reduced_task(task: Task) -> Task:
+    return shrunk(task, REDUCED_SIDE)
+
+
+def record_poked(network: Network, protocol: Protocol, task: Task, init: int) -> Recording:
+    """On a sample, its poked copy, more samples, and a faintly noisy copy.
+
+    Windows of 3 at a stride of 2 overlap only at odd positions, so an aligned poke would pass two
+    such layers unmixed. A network that starts so is poked again, unless it skips the odd position.
+    """
+    samples = with_perturbed(protocol.inputs(task), SAMPLES, protocol.seed, init)
+    aligned = record(network, poked(samples, is_aligned=True), True, is_logged=not init)
+    firsts = [units.use.layer for units in islice(stage_units(aligned.nodes), 2)]
+    if not firsts or not all(layer and (3, 2, 1, 1) in layer.windows for layer in firsts):
+        return aligned
+    odd = record(network, poked(samples, is_aligned=False), True, is_logged=not init)
+    return odd if all(units.changed for units in stage_units(odd.nodes)) else aligned
 
 
 @dataclass(frozen=True)
@@ -42,7 +125,7 @@ class Survey:
     is_finite: bool
     warnings: tuple[str, ...]
     recording: Recording
-    """The pass itself, in the first draw."""
+    """The pass itself, in the first initialisation."""
     is_whole: bool
     """Whether the model takes the example only whole, as it does the nodes of one graph."""
 
@@ -63,7 +146,7 @@ class Survey:
 def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Survey:
     """On the first of ``tasks`` whose input the network accepts."""
     failures: dict[Task, Exception] = {}
-    network.redraw(0, kaiming=kaiming_from_bank)
+    network.initialise(0, kaiming=kaiming_from_bank)
     for task in dict.fromkeys(tasks):
         try:
             return _summary(network, task, _recorded(network, protocol, task), is_whole=False)
@@ -85,7 +168,7 @@ def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Surve
 
 
 def _recorded(network: Network, protocol: Protocol, task: Task) -> Recording:
-    if reading_task(task) != task:
+    if reduced_task(task) != task:
         # Its layers will be read on smaller inputs, so one of these large ones is enough.
         with contextlib.suppress(*UNSUITED):  # a norm over pooled features needs several
             return record(network, take(protocol.inputs(task), slice(1)), is_logged=True)
@@ -102,7 +185,7 @@ def _summary(network: Network, task: Task, recording: Recording, is_whole: bool)
     by_sample = [o for o in outputs if o.is_floating_point() and o.shape[:1] == (trace.samples,)]
     is_connected = bool(reaching & FED)
     if by_sample and trace.samples > 1:
-        is_connected = not all(torch.equal(each[1:], each[:-1]) for each in by_sample)
+        is_connected = not all(torch.equal(rows[1:], rows[:-1]) for rows in by_sample)
     is_lost = is_connected and not reaching & FED
     layers = list(trace.layers.values())
     live = [layer for layer in layers if is_lost or (layer.is_fed and layer.sources & reaching)]
@@ -137,12 +220,24 @@ def _unaccounted(network: Network, trace: Trace) -> tuple[str, ...]:
             if is_matrix(network.model.get_submodule(owner), own_name, values.shape):
                 missed[f"are used by {operation!r}, which is not read as a layer"][name] = values
     warnings = []
-    for cause, found in missed.items():
-        if share := sum(values.numel() for values in found.values()) / max(network.params, 1):
-            names = ", ".join(list(found)[:NAMES_SHOWN]) + (", ..." * (len(found) > NAMES_SHOWN))
+    for cause, weights in missed.items():
+        if share := sum(values.numel() for values in weights.values()) / max(network.params, 1):
+            names = ", ".join(list(weights)[:NAMES_SHOWN]) + (
+                ", ..." * (len(weights) > NAMES_SHOWN)
+            )
             amount = f"{share:.1%}" if share >= 0.001 else "Under 0.1%"
             warnings.append(
                 f"{amount} of the parameters ({names}) {cause}, so the score and the "
                 "multiply-adds leave them out."
             )
     return tuple(warnings)
+
+
+@torch.inference_mode(False)
+def count_size(model: nn.Module, task: Task) -> tuple[int, int]:
+    """Takes over ``model``. The multiply-adds are for one sample."""
+    network = Network(model.to("cpu", torch.float32))
+    kind = torch.int64 if task.vocabulary else torch.float32
+    batch = torch.zeros(SAMPLES, *task.input_shape, dtype=kind, device="cpu")
+    flops = record(network, batch).trace.flops
+    return network.params, round(flops)

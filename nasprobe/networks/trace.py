@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from nasprobe.inputs.batches import Batch, count, tensors_in
 from nasprobe.networks import operations
 from nasprobe.networks.digest import Log
+from nasprobe.networks.experts import CHOICES, RoundRobin
 from nasprobe.networks.graph import FED, Layer, Node, Step
 from nasprobe.networks.operations import MATRIX_PRODUCTS, EagerMode
-from nasprobe.networks.poking import changed_share, run_poked
-from nasprobe.networks.routing import CHOICES, RoundRobin
+from nasprobe.networks.perturbation import changed_share, run_poked
 from nasprobe.networks.wiring import Operand, Wiring, distinct, real_size
 
 SHIFTS = (*operations.SUMS, "cat", "stack", "where", "copy", "index_put", "native_layer_norm")

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, tensors_in
-from nasprobe.networks.curves import Level, composed, line
-from nasprobe.networks.graph import CONSTANT, FED, Node, Read, Step
+from nasprobe.networks.graph import CONSTANT, FED, Level, Node, Read, Step, composed, line
 from nasprobe.networks.operations import BLENDS, COPIES, SUMS, Operation, stored
 
 MOST_PIECES = 8

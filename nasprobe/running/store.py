@@ -1,17 +1,32 @@
 """Finished results in a SQLite file, so that a sweep survives being killed."""
 
+from __future__ import annotations
+
 import hashlib
 import json
+import math
 import os
 import re
 import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from entanglement.common import InputError, sqlite_uri, user_path
+from entanglement.common import (
+    RESULT_SUFFIXES,
+    VERSION,
+    InputError,
+    checked_output,
+    sqlite_uri,
+    user_path,
+    write_result,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"nasp")
@@ -25,6 +40,8 @@ TABLES = (
 KEYED = re.compile(r"(.*)#([0-9a-f]{32})", re.DOTALL)
 NUMBERS = ("score", "params", "flops")
 NAMES_SHOWN = 3
+# Every row names these. It also names any other setting in which the groups differ.
+IDENTITY = ("space", "method", "method_version", "task", "seed")
 
 Row = dict[str, Any]
 
@@ -76,19 +93,19 @@ class Store:
 
     def load(self, archs: Sequence[str]) -> dict[str, Row]:
         """The summaries of those of ``archs`` that are stored, and not damaged."""
-        found = {}
+        stored = {}
         with _connect(self.path) as database:
             for start in range(0, len(archs), LOOKUP_BATCH):
                 batch = archs[start : start + LOOKUP_BATCH]
                 marks = ",".join("?" * len(batch))
                 query = f"SELECT arch, summary FROM results WHERE key = ? AND arch IN ({marks})"
                 rows = database.execute(query, (self.key, *batch))
-                found.update({arch: _parsed(summary) for arch, summary in rows})
-        if damaged := [arch for arch, row in found.items() if not (row or arch in self._damaged)]:
+                stored.update({arch: _parsed(summary) for arch, summary in rows})
+        if damaged := [arch for arch, row in stored.items() if not (row or arch in self._damaged)]:
             self._damaged.update(damaged)
             self.warnings.append(f"{_name_damaged(self.path, damaged)} They are computed again.")
             warnings.warn(self.warnings[-1], StoreWarning, stacklevel=2)
-        return {arch: row for arch, row in found.items() if row}
+        return {arch: row for arch, row in stored.items() if row}
 
     def save(self, summaries: Mapping[str, Mapping[str, Any]], replace: bool = False) -> None:
         """Add these in one transaction. Unless to ``replace``, a sound row that is there stays."""
@@ -116,7 +133,7 @@ class Group(NamedTuple):
     rows: dict[str, Row]
 
 
-def read_store(path: Path) -> tuple[list[Group], list[str]]:
+def _read_store(path: Path) -> tuple[list[Group], list[str]]:
     """Everything that the file holds, oldest settings first, and warnings about what is damaged."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the one that was named with --store.")
@@ -204,3 +221,89 @@ def _refuse_foreign(path: Path) -> None:
 
 def _foreign(path: Path) -> str:
     return f"{path} is not a nasprobe store, and was left as it is. Name another file."
+
+
+@dataclass(frozen=True)
+class StoreContents:
+    """What a store holds: a group of rows for each set of settings."""
+
+    groups: list[Group]
+    settings: dict[str, Any]
+    warnings: list[str]
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """Every row, group by group and best first, with the settings that tell groups apart."""
+        import pandas as pd
+
+        rows = list(map(_flat, self.rows()))
+        return pd.DataFrame(rows, columns=None if rows else ["key", *IDENTITY, "arch", "score"])
+
+    def differing(self) -> list[str]:
+        """The settings, beyond `IDENTITY`, that not all groups share."""
+        every = [group.settings for group in self.groups]
+        names = dict.fromkeys(
+            name for settings in every for name in settings if name not in IDENTITY
+        )
+        return [n for n in names if any(other.get(n) != every[0].get(n) for other in every)]
+
+    def rows(self) -> list[Row]:
+        names = [*IDENTITY, *self.differing()]
+        rows: list[Row] = []
+        for key, settings, by_arch in self.groups:
+            shared = {"key": key} | {name: settings.get(name) for name in names}
+            rows += (shared | key_fields(stored) | row for stored, row in best_rows(by_arch))
+        return rows
+
+    def to_dict(self) -> dict[str, Any]:
+        groups = [{"key": key, "n": len(rows), "settings": used} for key, used, rows in self.groups]
+        return {
+            "groups": groups,
+            "results": self.rows(),
+            "settings": self.settings,
+            "warnings": self.warnings,
+        }
+
+
+def results(
+    store: str | os.PathLike, *, key: str | None = None, out: str | os.PathLike | None = None
+) -> StoreContents:
+    """Read a store, under any settings and method version, without changing it.
+
+    Args:
+        store: The file that a `Scorer` was given as its ``store``.
+        key: Keep only the settings whose key starts so.
+        out: A ``.csv`` or ``.json`` file for the rows.
+    """
+    if not isinstance(store, str | os.PathLike):
+        raise InputError(f"store must be the path of a file, not {store!r}.")
+    path = user_path(store)
+    out = checked_output(out, RESULT_SUFFIXES, [path])
+    groups, warnings = _read_store(path)
+    kept = [group for group in groups if group.key.startswith(str(key or "").lower())]
+    if key and not kept:
+        keys = ", ".join(group.key[:8] for group in groups) or "none"
+        raise InputError(f"{path} has no key that starts with {key!r}. Its keys are: {keys}.")
+    contents = StoreContents(kept, {"version": VERSION, "store": str(path), "key": key}, warnings)
+    if out:
+        write_result(out, contents.to_dict(), map(_flat, contents.rows()))
+    return contents
+
+
+def _flat(row: Row) -> Row:
+    """With a column for each entry of a nested record."""
+    flat: Row = {}
+    for name, value in row.items():
+        is_nested = isinstance(value, dict)
+        flat |= {f"{name}.{part}": value[part] for part in value} if is_nested else {name: value}
+    return flat
+
+
+def merit(row: Row) -> float:
+    """A row's score or, for a training, its accuracy; NaN if it has neither."""
+    value = row.get("score", row.get("accuracy"))
+    return value if isinstance(value, int | float) else math.nan
+
+
+def best_rows(rows: dict[str, Row]) -> list[tuple[str, Row]]:
+    return sorted(rows.items(), key=lambda item: (math.isnan(m := merit(item[1])), -m))

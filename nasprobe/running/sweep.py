@@ -1,11 +1,11 @@
-"""Running a method over many architectures: cutting the work into tasks, and joining it again."""
+"""Running a method over many networks: cutting the work into pieces, and joining it again."""
 
 import contextlib
 import functools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -14,31 +14,23 @@ from torch import nn
 
 from entanglement.common import InputError, progress_bar, run_tasks
 from nasprobe.methods.calibration import Calibration, readings_of
-from nasprobe.methods.method import Method, Readings, Summary
-from nasprobe.networks.copying import private_copy
-from nasprobe.networks.isolation import isolated
-from nasprobe.networks.module_probe import ModuleProbe, Unscorable
-from nasprobe.networks.probe import Probe
-from nasprobe.protocol import Protocol
-from nasprobe.running.store import keyed
+from nasprobe.methods.method import Method, Statistics, Summary
+from nasprobe.networks.probe import ModuleProbe, Probe, Unscorable, isolated
+from nasprobe.running.store import key_fields, keyed
+from nasprobe.settings import Protocol
+from nasprobe.spaces.custom import CustomSpace
 from nasprobe.spaces.space import Space, module_probe
-
-KEY = "key"
 
 
 class Job(NamedTuple):
-    """The architectures are the space's or, where there are ``modules``, their keys."""
+    """Everything that affects a result, but the network."""
 
     space: Space
     method: Method
     protocol: Protocol
     calibration: Calibration | None = None
-    modules: Mapping[str, nn.Module] | None = None
-    known: Container[str] | None = None
-    """With it, each network is keyed as it is built, and one whose key is here is not scored."""
 
     def settings(self) -> dict[str, Any]:
-        """Everything that affects a result, but the architecture."""
         return {
             "space": self.space.name,
             "space_version": self.space.version,
@@ -48,95 +40,135 @@ class Job(NamedTuple):
             **({"calibration_digest": self.calibration.digest} if self.calibration else {}),
         }
 
-    def name_of(self, arch: str) -> str:
-        return arch if self.modules is None else type(self.modules[arch]).__name__
+    def fast_probe(self, networks: Sequence[Any]) -> Probe | None:
+        if self.method.reads_geometry and isinstance(networks[0], str):
+            return self.space.fast_probe(networks, self.protocol)
+        return None
 
-    def probes(self, archs: Sequence[str]) -> list[Probe]:
-        space, protocol = self.space, self.protocol
-        if self.modules is not None:
-            copies = (functools.partial(private_copy, self.modules[key]) for key in archs)
-            return [ModuleProbe(copy, protocol) for copy in copies]
-        if self.method.reads_geometry and (fast := space.fast_probe(archs, protocol)):
-            return [fast]
-        return [module_probe(space, arch, protocol) for arch in archs]
+
+class Work(NamedTuple):
+    """What every worker is given. The networks are all strings of the space, or all modules."""
+
+    job: Job
+    networks: Sequence[str | nn.Module]
+    known: Container[str] | None
+    """With it, each network is keyed as it is built, and one whose key is here is not scored."""
 
 
 class Piece(NamedTuple):
-    archs: tuple[str, ...]
-    draws: range
+    rows: range
+    inits: range
 
 
-class Found(NamedTuple):
-    readings: Readings
+class Part(NamedTuple):
+    """What one piece of the work learnt of one network."""
+
+    statistics: Statistics
     facts: dict[str, Any]
+    has_cells: bool = False
+    key: str | None = None
 
 
-def sweep(job: Job, archs: Sequence[str], scheduler: str | None) -> Iterator[dict[str, Summary]]:
-    """Yield the summaries of each group of ``archs`` as soon as all its draws are in."""
-    method, protocol = job.method, job.protocol
-    group, step = method.batching(1 if job.modules else job.space.group_size(protocol), protocol)
-    draws = [range(at, min(at + step, protocol.inits)) for at in range(0, protocol.inits, step)]
-    # Sorted neighbours have their first layers in common, which a group then runs only once.
-    ordered = sorted(archs)
-    groups = (tuple(ordered[at : at + group]) for at in range(0, len(ordered), group))
-    tasks = (Piece(members, numbers) for members in groups for numbers in draws)
-    # Modules reach workers only by forking, which CUDA does not survive.
-    can_share = not job.modules or (sys.platform == "linux" and not torch.cuda.is_initialized())
-    jobs = protocol.jobs if protocol.device == "cpu" and can_share else 1
-    if scheduler is None:
-        finished = run_tasks(_run, job, tasks, jobs, differentiates=not method.reads_geometry)
+def sweep(work: Work, scheduler: str | None) -> Iterator[list[tuple[int, str | None, Summary]]]:
+    """Yield the row, the key and the summary of each network of a group, as soon as it is done."""
+    job, networks, _ = work
+    method, protocol, are_named = job.method, job.protocol, isinstance(networks[0], str)
+    group, step = method.batching(job.space.group_size(protocol) if are_named else 1, protocol)
+    runs = _ranges(protocol.inits, step)
+    pieces = (Piece(rows, inits) for rows in _ranges(len(networks), group) for inits in runs)
+    if scheduler is not None and are_named:
+        finished = run_tasks(_run_sent, cloudpickle.dumps(work), pieces, scheduler=scheduler)
     else:
-        finished = run_tasks(_run_sent, cloudpickle.dumps(job), tasks, scheduler=scheduler)
-    waiting: dict[tuple[str, ...], dict[range, list[Found]]] = defaultdict(dict)
-    with progress_bar(method.name, len(archs) * len(draws)) as bar, contextlib.closing(finished):
-        for task, found in finished:
-            waiting[task.archs][task.draws] = found
-            bar.update(len(task.archs))
-            if len(waiting[task.archs]) == len(draws):
-                parts = waiting.pop(task.archs)
-                by_arch = zip(*(parts[numbers] for numbers in draws), strict=True)
-                yield {a: _summary(job, each) for a, each in zip(task.archs, by_arch, strict=True)}
+        # Modules reach workers only by forking, which CUDA does not survive.
+        can_share = are_named or (sys.platform == "linux" and not torch.cuda.is_initialized())
+        jobs = protocol.jobs if protocol.device == "cpu" and can_share else 1
+        finished = run_tasks(_run, work, pieces, jobs, differentiates=not method.reads_geometry)
+    waiting: dict[range, dict[range, list[Part]]] = defaultdict(dict)
+    with progress_bar(method.name, len(networks) * len(runs)) as bar, contextlib.closing(finished):
+        for (rows, inits), parts in finished:
+            waiting[rows][inits] = parts
+            bar.update(len(rows))
+            if len(waiting[rows]) == len(runs):
+                by_row = zip(rows, *map(waiting.pop(rows).__getitem__, runs), strict=True)
+                yield [(row, own[0].key, _summary(job, own)) for row, *own in by_row]
 
 
-def _run(job: Job, task: Piece) -> list[Found]:
+def _ranges(total: int, step: int) -> list[range]:
+    return [range(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def _run(work: Work, piece: Piece) -> list[Part]:
     _keep_freed_memory()
-    if job.known is not None:
-        return [_run_unless_known(job, arch, task.draws) for arch in task.archs]
-    found: list[Found] = []
-    probes = job.probes(task.archs)
-    with isolated(job.protocol, isinstance(probes[0], ModuleProbe)):
-        while probes:  # each network is freed before the next is built
-            found += _read(job, probes.pop(0), task.draws)
-    return found
-
-
-def _run_unless_known(job: Job, arch: str, draws: range) -> Found:
-    """The pass that gives the key is the first that scoring needs too."""
-    (probe,) = job.probes([arch])
-    whole = probe if type(probe) is ModuleProbe else module_probe(job.space, arch, job.protocol)
-    is_module = isinstance(probe, ModuleProbe)
+    job, networks = work.job, [work.networks[row] for row in piece.rows]
+    if work.known is not None:
+        return [_run_unless_known(job, network, piece.inits, work.known) for network in networks]
+    if fast := job.fast_probe(networks):
+        with isolated(job.protocol, isinstance(fast, ModuleProbe)):
+            return _read(job, fast, piece.inits)
+    probes = (module_probe(job.space, network, job.protocol) for network in networks)
     with isolated(job.protocol):
-        key = {KEY: keyed(job.name_of(arch), whole.digest(job.method.may_train))}
-        if key[KEY] in (job.known or ()):
-            return Found({}, key)
-        with contextlib.nullcontext() if probe is whole else isolated(job.protocol, is_module):
-            ((readings, facts),) = _read(job, probe, draws)
-    return Found(readings, facts | key)
+        return [part for probe in probes for part in _read(job, probe, piece.inits)]
 
 
-def _read(job: Job, probe: Any, draws: range) -> list[Found]:
+def _run_unless_known(
+    job: Job, network: str | nn.Module, inits: range, known: Container[str]
+) -> Part:
+    """The pass that gives the key is the first that scoring needs too."""
+    probe = module_probe(job.space, network, job.protocol)
+    with isolated(job.protocol):
+        key = keyed(name_of(network), probe.digest(job.method.may_train))
+        if key in known:
+            return Part({}, {}, key=key)
+        if job.fast_probe([network]):
+            (part,) = _run(Work(job, [network], None), Piece(range(1), inits))
+        else:
+            (part,) = _read(job, probe, inits)
+    return part._replace(key=key)
+
+
+def _read(job: Job, probe: Any, inits: range) -> list[Part]:
+    method = job.method.for_cells() if probe.has_cells else job.method
     try:
-        return [Found(readings, probe.facts()) for readings in job.method.read_draws(probe, draws)]
+        networks = method.read_draws(probe, inits)
     except Unscorable as status:
-        return [Found({}, probe.facts() | {"status": str(status)})]
+        return [Part({}, probe.facts() | {"status": str(status)})]
+    return [Part(statistics, probe.facts(), probe.has_cells) for statistics in networks]
 
 
-def _run_sent(sent: bytes, task: Piece) -> list[Found]:
-    return _run(_unpacked(sent), task)
+def _summary(job: Job, parts: Sequence[Part]) -> Summary:
+    if unscorable := [part for part in parts if not part.statistics]:  # any one may overflow
+        return unscorable[0].facts
+    method = job.method.for_cells() if parts[0].has_cells else job.method
+    statistics = {
+        name: [value for part in parts for value in part.statistics[name]]
+        for name in parts[0].statistics
+    }
+
+    def summarise(kept: Statistics) -> Summary:
+        summary = method.summarise_draws(kept, job.protocol)
+        if job.calibration and math.isfinite(general := summary["score"]):
+            score = job.calibration.predict([readings_of(summary)]).item()
+            return summary | {"score": score, "general_score": general}
+        return summary
+
+    summary, inits = summarise(statistics), job.protocol.inits
+    if inits > 1:
+        # The jackknife, since a score need not be a plain mean over its initialisations.
+        without = [
+            summarise({name: row[:n] + row[n + 1 :] for name, row in statistics.items()})["score"]
+            for n in range(inits)
+        ]
+        centre = sum(without) / inits
+        summary["score_se"] = math.sqrt(1 - 1 / inits) * math.hypot(*(x - centre for x in without))
+    return summary | parts[0].facts
+
+
+def _run_sent(sent: bytes, piece: Piece) -> list[Part]:
+    return _run(_unpacked(sent), piece)
 
 
 @functools.lru_cache(maxsize=1)
-def _unpacked(sent: bytes) -> Job:
+def _unpacked(sent: bytes) -> Work:
     """Left to Dask, a failed import ends the worker's connection, and the client waits for ever."""
     try:
         return cloudpickle.loads(sent)
@@ -147,34 +179,32 @@ def _unpacked(sent: bytes) -> Job:
         ) from error
 
 
-def _summary(job: Job, parts: Sequence[Found]) -> Summary:
-    if unscorable := [part for part in parts if not part.readings]:  # any one draw may overflow
-        return unscorable[0].facts
-    readings = {
-        name: [value for part in parts for value in part.readings[name]]
-        for name in parts[0].readings
-    }
-
-    def summarise(kept: Readings) -> Summary:
-        summary = job.method.summarise_draws(kept, job.protocol)
-        if job.calibration and math.isfinite(general := summary["score"]):
-            score = job.calibration.predict([readings_of(summary)]).item()
-            return summary | {"score": score, "general_score": general}
-        return summary
-
-    summary, draws = summarise(readings), job.protocol.inits
-    if draws > 1:
-        # The jackknife, since a score need not be a plain mean over its draws.
-        without = [
-            summarise({name: each[:n] + each[n + 1 :] for name, each in readings.items()})["score"]
-            for n in range(draws)
-        ]
-        centre = sum(without) / draws
-        summary["score_se"] = math.sqrt(1 - 1 / draws) * math.hypot(*(x - centre for x in without))
-    return summary | parts[0].facts
-
-
 @functools.cache
 def _keep_freed_memory() -> None:
     """Freeing one large block makes glibc keep smaller ones, instead of paging each in anew."""
     torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
+def name_of(network: str | nn.Module) -> str:
+    return network if isinstance(network, str) else type(network).__name__
+
+
+def is_built_in(space: Space) -> bool:
+    """Whether a string always stands for the same network, which no user's code can change."""
+    return type(space).__module__.startswith("nasprobe.") and not isinstance(space, CustomSpace)
+
+
+def network_key(space: Space, arch: str, protocol: Protocol) -> str:
+    """What a training is kept under: its name and, unless that says it all, its digest."""
+    if is_built_in(space):
+        return arch
+    with isolated(protocol):
+        return keyed(arch, module_probe(space, arch, protocol).digest(with_training=True))
+
+
+def is_rebuilt(space: Space, key: str, protocol: Protocol) -> bool:
+    """Whether the space still has the network that ``key`` was given to."""
+    try:
+        return network_key(space, space.parse(key_fields(key)["arch"]), protocol) == key
+    except InputError:
+        return False

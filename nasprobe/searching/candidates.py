@@ -38,14 +38,14 @@ class Candidates:
 
     def sample(self, count: int) -> list[str]:
         """Fewer than ``count`` if the space runs out."""
-        found: list[str] = []
-        while len(found) < count and not self._has_run_out:
+        archs: list[str] = []
+        while len(archs) < count and not self._has_run_out:
             if arch := self._drawn() or self._walked() or self._left_over():
-                found.append(arch)
+                archs.append(arch)
             self._has_run_out = not arch
         if count and not self._seen:
             raise self.meter.unmet()
-        return found
+        return archs
 
     def child(self, parent: str) -> str | None:
         """A mutation of ``parent``; where all its neighbours are known, a random architecture."""
@@ -95,16 +95,16 @@ class Candidates:
 
     def _walk(self, arch: str) -> str | None:
         """Never step further from the limits. Stop at a new architecture within them."""
-        height, moves, idle, found = self._height(arch), 0, 0, None
-        while idle < PATIENCE and not (found and moves >= STRIDE):
+        height, moves, idle, new = self._height(arch), 0, 0, None
+        while idle < PATIENCE and not (new and moves >= STRIDE):
             step = self.space.parse(self.space.mutate(arch, self.rng))
             next_height = self._height(step)
             idle = 0 if next_height < height else idle + 1
             if next_height <= height:
                 arch, height, moves = step, next_height, moves + 1
                 if height == 0 and self._is_worth_measuring(arch):
-                    found = arch
-        return found
+                    new = arch
+        return new
 
     def _height(self, arch: str) -> float:
         """Zero within the limits. To break the user's rule is worse than any cost."""

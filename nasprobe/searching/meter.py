@@ -7,17 +7,14 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from torch import nn
 
 from entanglement.common import InputError, check_choice
 from nasprobe.costs import COSTS, Limits
-from nasprobe.networks.specimen import Specimen
+from nasprobe.networks.probe import Specimen
 from nasprobe.result import Result
-
-if TYPE_CHECKING:
-    from nasprobe.scorer import Scorer
+from nasprobe.running.runner import Runner
 
 # A timing is spared where this many networks of the nearest sizes all miss, or all meet, the
 # limit by this factor. benchmarks/limits.py shows what that saves and what it overlooks.
@@ -35,7 +32,7 @@ class Meter:
 
     def __init__(
         self,
-        scorer: Scorer,
+        scorer: Runner,
         limits: Limits,
         front: str | bool | None = None,
         models: Mapping[str, nn.Module] | None = None,

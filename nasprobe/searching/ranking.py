@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from entanglement.common import PLOT_SUFFIXES, InputError, check_integer, checked_output, progress
 from nasprobe.result import OK, Result
+from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import near_front, pareto_front
 from nasprobe.searching.meter import Meter
@@ -20,13 +21,11 @@ from nasprobe.searching.meter import Meter
 if TYPE_CHECKING:
     import pandas as pd
 
-    from nasprobe.scorer import Scorer
-
 SHORTLIST = 24  # see docs/method.md
 FINALISTS = 10  # are timed a second time, and for longer
 FRONT_DEPTH = 3  # those that fewer others beat could reach the front when measured again
 
-Explore = Callable[["Scorer"], Iterable[Result]]
+Explore = Callable[[Runner], Iterable[Result]]
 
 
 @dataclass(frozen=True)

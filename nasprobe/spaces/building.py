@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from typing import Any
-
 from torch import nn
-
 from entanglement.data import is_series
-from nasprobe.inputs.tasks import DATA, Task, get_task, named_task, resized
-from nasprobe.spaces import get_space
+from nasprobe.inputs.tasks import DATA
+from nasprobe.inputs.tasks import Task
+from nasprobe.inputs.tasks import get_task
+from nasprobe.inputs.tasks import named_task
+from nasprobe.inputs.tasks import resized
 from nasprobe.spaces.layer_plan import PlannedSpace
 from nasprobe.spaces.space import Space
+from nasprobe.spaces.space import get_space
 
 
 def build(arch: Any, space: str | Space = "nb201", task: str | Task = "cifar10") -> nn.Module:
@@ -19,9 +21,9 @@ def build(arch: Any, space: str | Space = "nb201", task: str | Task = "cifar10")
     >>> model.classifier.out_features
     5
     """
-    found, task = get_space(space), get_task(task)
-    found.check_task(task)
-    return found.build(found.parse(arch), task)
+    space, task = get_space(space), get_task(task)
+    space.check_task(task)
+    return space.build(space.parse(arch), task)
 
 
 def task_for(
@@ -29,10 +31,10 @@ def task_for(
 ) -> Task:
     """The given task, else a benchmark's, else the one of the data's ``own`` that suits."""
     task = task or named_task(dataset) or space.default_task or DATA
-    found = _suited(space, own) if task == DATA else get_task(task)
-    if side and found.form == "images":
-        return resized(found, (found.channels, side, side))
-    return found
+    chosen = _suited(space, own) if task == DATA else get_task(task)
+    if side and chosen.form == "images":
+        return resized(chosen, (chosen.channels, side, side))
+    return chosen
 
 
 def _suited(space: Space, own: Sequence[Task]) -> Task:

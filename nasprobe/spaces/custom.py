@@ -40,7 +40,7 @@ class CustomSpace(ChoiceSpace):
         self.short_heading = " ".join(self._padded({name: name for name in choices})).rstrip()
 
     def build(self, arch: str, task: Task) -> nn.Module:
-        # A module among the values is the caller's, and scoring redraws weights.
+        # A module among the values is the caller's, and scoring replaces its weights.
         chosen = {
             name: copy.deepcopy(value) if _holds_module(value) else value
             for name, value in self.choices(arch).items()
@@ -61,7 +61,8 @@ class CustomSpace(ChoiceSpace):
 
     def _padded(self, labels: Labels) -> list[str]:
         return [
-            labels[name].ljust(max(map(len, (name, *each)))) for name, each in self._values.items()
+            labels[name].ljust(max(map(len, (name, *texts))))
+            for name, texts in self._values.items()
         ]
 
     def _join(self, labels: Labels) -> str:
@@ -73,7 +74,7 @@ class CustomSpace(ChoiceSpace):
             return dict(zip(self.options, words, strict=True))
         labels = dict(word.split("=", 1) for word in words if "=" in word)
         if len(labels) != len(words):
-            example = self._join({name: next(iter(each)) for name, each in self._values.items()})
+            example = self._join({name: next(iter(texts)) for name, texts in self._values.items()})
             raise InputError(f"{arch!r} must give each choice once, as in {example}.")
         return labels
 

@@ -13,10 +13,11 @@ from torch import nn
 
 from entanglement.common import InputError, own_random_state
 from nasprobe.inputs.tasks import Task, resized
-from nasprobe.networks.module_probe import ModuleProbe
-from nasprobe.networks.probe import Probe
-from nasprobe.networks.size import count_size
-from nasprobe.protocol import Protocol
+from nasprobe.networks.copying import private_copy
+from nasprobe.networks.probe import ModuleProbe, Probe
+from nasprobe.networks.survey import count_size
+from nasprobe.registry import SPACES, resolve
+from nasprobe.settings import Protocol
 
 
 class Space(ABC):
@@ -61,7 +62,7 @@ class Space(ABC):
 
     @abstractmethod
     def build(self, arch: str, task: Task) -> nn.Module:
-        """A new network, from the task's inputs to logits. Its weights will be redrawn."""
+        """A new network, from the task's inputs to logits. Its weights will be replaced."""
 
     def parse(self, arch: Any) -> str:
         """The one spelling of ``arch``. Raise `InputError` if it is not in the space."""
@@ -112,18 +113,33 @@ class Space(ABC):
         """A quicker way to read the blocks of these simplified architectures, if there is one."""
         return None
 
+    @property
+    def has_cells(self) -> bool:
+        """Whether it has a `fast_probe`, and so gets the score for cells."""
+        return type(self).fast_probe is not Space.fast_probe
+
     def group_size(self, protocol: Protocol) -> int:
         """How many architectures `fast_probe` can be given at once."""
         return 1
 
 
-def module_probe(space: Space, arch: str, protocol: Protocol) -> ModuleProbe:
-    """The general path to one of the space's networks."""
+def get_space(space: Any) -> Space:
+    return resolve(space, Space, SPACES)
+
+
+def module_probe(
+    space: Space, network: str | nn.Module, protocol: Protocol, keeps_weights: bool = False
+) -> ModuleProbe:
+    """The general path to a user's module, or to one of the space's networks."""
+    if not isinstance(network, str):
+        copy = functools.partial(private_copy, network, keeps_weights)
+        return ModuleProbe(copy, protocol, keeps_weights=keeps_weights)
     task = protocol.task
     has_formula = type(space).size is not Space.size
     return ModuleProbe(
-        functools.partial(space.build, arch, task),
+        functools.partial(space.build, network, task),
         protocol,
         resized(task, protocol.input_shape) if protocol.input_shape else task,
-        functools.partial(space.size, arch, task) if has_formula else None,
+        functools.partial(space.size, network, task) if has_formula else None,
+        keeps_weights,
     )

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import nasprobe
 from nasprobe import InputError, Method, Scorer, Space, Task
-from nasprobe.running import runner, streams
+from nasprobe.running import runner
 
 CONV, SKIP, NONE = "nor_conv_3x3", "skip_connect", "none"
 CELLS = [6111, 0, 1, 857, 2, 15624]
@@ -111,7 +111,7 @@ def test_a_result_is_frozen_and_its_terms_add_up_as_the_manual_says(geometry):
 
 def test_memory_is_flat_over_a_generator(monkeypatch):
     monkeypatch.setattr(runner, "CACHE_SIZE", 100)
-    monkeypatch.setattr(streams, "CHUNK", 100)
+    monkeypatch.setattr(runner, "CHUNK", 100)
     scoring, held = Scorer(method="params", jobs=1), []
 
     def cells():
@@ -126,7 +126,7 @@ def test_memory_is_flat_over_a_generator(monkeypatch):
     assert len(scoring.score_many(cells())) == 10_000
     tracemalloc.stop()
     assert held[1] - held[0] < 50 * 9000  # a float and its place in a list
-    assert len(scoring._runner._cache) == 100
+    assert len(scoring._cache) == 100
 
 
 def test_every_form_of_the_same_images_gives_the_same_score(tmp_path):

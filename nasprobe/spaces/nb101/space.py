@@ -143,7 +143,7 @@ class NarrowProbe(ModuleProbe):
         task = protocol.task
         super().__init__(lambda: _network(cell, task, PROBE_WIDTH), protocol, task)
         self.cell = cell
-        self.has_blocks = True
+        self.has_cells = True
         self.block_names = [f"blocks.{place}" for place in range(CELLS_PER_STACK)]
 
     def facts(self) -> dict[str, Any]:
@@ -162,7 +162,7 @@ class NarrowProbe(ModuleProbe):
     def features(self, draws: range, full_size: bool) -> Tensor:
         task = self.protocol.task if full_size else self._at(CELL_FEATURE_PIXELS)
         batches = self.protocol.batches(task)
-        trunks = (self.network.redraw(number).get_submodule for number in draws)
+        trunks = (self.network.initialise(number).get_submodule for number in draws)
         by_init = [
             torch.cat([part("pool")(part("blocks")(part("stem")(batch))) for batch in batches])
             for part in trunks

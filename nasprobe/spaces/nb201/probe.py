@@ -22,7 +22,7 @@ from nasprobe.networks.probe import (
     Probe,
     fullness,
     measure_block,
-    with_twin,
+    with_perturbed,
 )
 from nasprobe.networks.weights import Draws
 from nasprobe.protocol import Protocol
@@ -135,7 +135,7 @@ class CellProbe(Probe):
     def _perturbed_stem(self, bank: Draws) -> Tensor:
         task = self.protocol.task
         inputs = self.protocol.inputs(resized(task, (task.channels, CELL_PIXELS, CELL_PIXELS)))
-        batches = [with_twin(inputs, CELL_IMAGES, bank.seed, number) for number in bank.numbers]
+        batches = [with_perturbed(inputs, CELL_IMAGES, bank.seed, number) for number in bank.numbers]
         return self._stem(torch.stack(batches).to(bank.device), bank)
 
     def _bank(self, numbers: range) -> Draws:

@@ -6,7 +6,8 @@ import pytest
 from entanglement import InputError
 from nasprobe.evaluation.arch_tables import read_archs
 from nasprobe.evaluation.truth import load_truth
-from nasprobe.spaces import SPACES, get_space
+from nasprobe.registry import SPACES
+from nasprobe.spaces.space import get_space
 
 A = "|nor_conv_3x3~0|+|none~0|none~1|+|none~0|none~1|skip_connect~2|"
 B = A.replace("3x3", "1x1")

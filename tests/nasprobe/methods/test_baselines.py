@@ -10,11 +10,10 @@ from torch.autograd.functional import jacobian
 
 from nasprobe import InputError, Method, Scorer
 from nasprobe.methods import passes, synflow
-from nasprobe.methods.aznas import PARTS
-from nasprobe.methods.aznas.blocks import likely_blocks
+from nasprobe.methods.aznas import PARTS, likely_blocks
 from nasprobe.networks.copying import private_copy
-from nasprobe.networks.module_probe import ModuleProbe
-from nasprobe.networks.weights import generator
+from nasprobe.networks.initialisation import generator
+from nasprobe.networks.probe import ModuleProbe
 
 BASELINES = "naswot", "synflow", "zico", "aznas", "swap", "snip", "jacov", "meco", "near"
 
@@ -43,7 +42,7 @@ def as_probed(scorer, model):
     """The model's first draw, and the inputs that the scorer gives it."""
     probe = ModuleProbe(lambda: private_copy(model), scorer.protocol)
     samples = probe.samples()
-    probe.network.redraw(0)
+    probe.network.initialise(0)
     return probe.network, samples, scorer.protocol.labels()
 
 
@@ -57,7 +56,7 @@ def test_naswot_equals_its_definition():
 
 def test_synflow_equals_depth_times_the_weight_of_all_paths():
     scorer = Scorer(method="synflow")
-    first, _, second = as_probed(scorer, small_mlp())[0].redraw(0, 1 / math.sqrt(3))
+    first, _, second = as_probed(scorer, small_mlp())[0].initialise(0, 1 / math.sqrt(3))
     paths = (second.weight.abs() @ first.weight.abs()).sum().item()
     assert scorer(small_mlp()) == pytest.approx(2 * paths)
 
@@ -231,7 +230,7 @@ def chain(depth, wrap=lambda layer: layer):
 def test_synflow_past_the_range_of_floats_is_the_logarithm_of_its_definition(is_residual):
     depth, scorer = 450, Scorer(method="synflow")
     model = chain(depth, Residual) if is_residual else chain(depth)
-    drawn = as_probed(scorer, model)[0].redraw(0, 1 / math.sqrt(3))
+    drawn = as_probed(scorer, model)[0].initialise(0, 1 / math.sqrt(3))
     flow, counted, logarithm = np.ones(128), np.zeros(128), 0.0  # counted: by the paths' lengths
     for weight in (each.detach().abs().double().numpy() for each in drawn.parameters()):
         counted = is_residual * counted + weight @ (counted + flow)

@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from nasprobe import Scorer, Space, search
-from nasprobe.measures import separation as measure
+from nasprobe.networks import separation as measure
 from nasprobe.result import NetworkWarning
 
 DIGITS = load_digits()

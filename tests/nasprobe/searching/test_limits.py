@@ -10,7 +10,7 @@ from torch import nn
 
 from nasprobe import InputError, Method, Scorer, Space, search
 from nasprobe.costs import COSTS, Cost, parse_count
-from nasprobe.networks import specimen
+from nasprobe.networks import probe
 
 
 class Digits(Space):
@@ -175,12 +175,12 @@ def test_latency_is_the_median_after_warm_up_for_one_sample_on_one_thread(monkey
             calls.append((len(x), self.training, torch.get_num_threads(), torch.is_grad_enabled()))
             clock.now += [9, 9, 0.004, 0.5, 0.005][len(calls) - 1]
 
-    monkeypatch.setattr(specimen, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(probe, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     protocol = scorer_of(Digits()).protocol
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        subject = specimen.Specimen(lambda: Slow(2, 2), lambda: (6, 4), protocol.task, protocol)
+        subject = probe.Specimen(lambda: Slow(2, 2), lambda: (6, 4), protocol.task, protocol)
         assert subject.latency_ms(runs=3, seconds=0.01) == pytest.approx(5)
         assert torch.get_num_threads() == 2
     finally:

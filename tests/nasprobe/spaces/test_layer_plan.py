@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from nasprobe import InputError, Scorer, Task, build
-from nasprobe.networks.size import count_size
-from nasprobe.spaces import get_space
+from nasprobe.networks.survey import count_size
 from nasprobe.spaces.convnet import ConvNet
+from nasprobe.spaces.space import get_space
 
 NAMES = ["convnet", "mobilenet", "darts", "transformer", "mlp"]
 SHAPES = [(1, 8, 8), (3, 5, 131), (2, 1, 1), (6, 301), (1, 3), (13,), (2, 5, 6, 7)]

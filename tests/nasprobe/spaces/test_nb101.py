@@ -8,9 +8,9 @@ import torch
 
 from nasprobe import InputError, Scorer, Task, build
 from nasprobe.inputs.tasks import TASKS
-from nasprobe.networks.size import count_size
-from nasprobe.spaces import get_space
+from nasprobe.networks.survey import count_size
 from nasprobe.spaces.nb101.cell import EXAMPLE
+from nasprobe.spaces.space import get_space
 
 SPACE, TASK = get_space("nb101"), TASKS["cifar10"]
 OPS = ["input", "conv3x3-bn-relu", "maxpool3x3", "output"]

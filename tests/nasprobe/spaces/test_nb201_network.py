@@ -1,18 +1,21 @@
 import dataclasses
 from types import SimpleNamespace
-
 import pytest
 import torch
 from torch import nn
-
-from nasprobe import Scorer, Task, build
-from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe import Scorer
+from nasprobe import Task
+from nasprobe import build
 from nasprobe.networks.network import Network
-from nasprobe.networks.weights import Draws
-from nasprobe.spaces import get_space
 from nasprobe.spaces.nb201 import cell
 from nasprobe.spaces.nb201.cell import without_dead_edges
-from nasprobe.spaces.nb201.probe import MAPS_HELD, CellProbe, batch_norm_at_once, cells_that_fit
+from nasprobe.spaces.nb201.probe import MAPS_HELD
+from nasprobe.spaces.nb201.probe import CellProbe
+from nasprobe.spaces.nb201.probe import batch_norm_at_once
+from nasprobe.spaces.nb201.probe import cells_that_fit
+from nasprobe.networks.initialisation import Draws
+from nasprobe.networks.probe import ModuleProbe
+from nasprobe.spaces.space import get_space
 
 SPACE = get_space("nb201")
 SPREAD = [SPACE.parse(index) for index in (0, 1, 2, 3, 11, 284, 857, 6111, 9930, 15624)]
@@ -65,10 +68,10 @@ def test_features_equal_xautodl(batch_norm, task, xautodl_network):
 
 @pytest.mark.parametrize("arch", [SPREAD[0], SPREAD[1], SPREAD[7], "pool skip 3x3 1x1 skip pool"])
 def test_the_fast_probe_equals_the_general_path_on_equal_weights(arch, monkeypatch):
-    def redraw(network, number, *_, **__):
+    def initialise(network, number, *_, **__):
         return with_bank_weights(network.model, arch, Draws(0, range(number, number + 1)))
 
-    monkeypatch.setattr(Network, "redraw", redraw)
+    monkeypatch.setattr(Network, "initialise", initialise)
     task = Task("small", 10, 16)
     protocol = protocol_of(task=task, blocks=[f"blocks.{place}" for place in range(5)])
     general = ModuleProbe(lambda: build(arch), protocol, task)

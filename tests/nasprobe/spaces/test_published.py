@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 from nasprobe import InputError, Task, build
-from nasprobe.spaces import get_space
+from nasprobe.spaces.space import get_space
 
 CIFAR = Task("cifar10", 10, 32)
 Genotype = namedtuple("Genotype", "normal normal_concat reduce reduce_concat")

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 from torch import nn
 
 from nasprobe import InputError, Scorer
-from nasprobe.spaces import get_space
+from nasprobe.spaces.space import get_space
 
 
 def unit(inputs, outputs, kernel=3, stride=1, groups=1, activation=nn.ReLU6):

@@ -1,6 +1,8 @@
-"""NEAR (Husistein et al., 2025): the effective rank of each layer, before and after activation."""
+"""Scores from the spectrum of each layer's output: MeCo and NEAR."""
 
 import contextlib
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,20 +12,82 @@ from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.conv import _ConvNd
 
 from entanglement.common import InputError
-from nasprobe.inputs.batches import copied_to, count, take, tensors_in
-from nasprobe.methods.method import LOWEST, Method, Readings
-from nasprobe.methods.passes import check_finite, modest_parts
-from nasprobe.networks.module_probe import ModuleProbe
-from nasprobe.networks.network import call
-from nasprobe.networks.weights import generator
+from nasprobe.inputs.batches import Batch, copied_to, count, take, tensors_in
+from nasprobe.methods.method import LOWEST, Method, Statistics
+from nasprobe.methods.passes import RECTIFIERS, NetworkMethod, Watching, check_finite, modest_parts
+from nasprobe.networks.graph import Layer
+from nasprobe.networks.initialisation import generator
+from nasprobe.networks.network import Network, call
+from nasprobe.networks.probe import ModuleProbe
+from nasprobe.networks.trace import as_maps
 
-ACTIVATIONS = tuple(getattr(activation, name) for name in activation.__all__)
+SQUASHES: set[Callable] = {torch.tanh, torch.sigmoid, Tensor.tanh, Tensor.sigmoid}
+ACTIVATION_MODULES = tuple(getattr(activation, name) for name in activation.__all__)
 BATCH = 64
 MOST_CHANNELS = 4096  # the cost grows with their cube, and a language model's head has 50,000
 
 
+class Meco(NetworkMethod):
+    """Jiang et al. (2023): how far each layer's channels are from repeating one another.
+
+    It is the sum over layers of the least eigenvalue of their correlations, in one sample.
+    """
+
+    name = "meco"
+    samples = 4  # the first is read; the others only steady the norms' statistics
+    counts_dead_edges = True
+    may_train = False
+
+    def value(self, network: Network, inputs: Batch, labels: Tensor) -> float:
+        uses: dict[tuple, list[Tensor]] = defaultdict(list)
+
+        def note(place: tuple, maps: Tensor) -> None:
+            uses[place].append(maps[0].flatten(0, 1).clone())
+
+        _watch_layers(network, inputs, note)
+        if all(sum(map(len, steps)) == 1 for steps in uses.values()):
+            raise InputError(
+                "meco correlates channels over the positions of an image or a sequence, and no "
+                "layer of this model has more than one. Use another method."
+            )
+        # The steps of a recurrent layer are its positions.
+        return sum(_least_eigenvalue(torch.cat(steps)) for steps in uses.values())
+
+
+def _watch_layers(network: Network, batch: Batch, observe: Callable[[tuple, Tensor], None]) -> None:
+    """Show what each weight layer and each activation gives, with the channels last.
+
+    With it comes its place in the network, which is the same at each step of a recurrent layer.
+    """
+    samples = count(batch)
+    place: tuple = ()
+    after_convolution = False
+
+    def before(layer: Layer, inputs: Tensor, output: Tensor) -> None:
+        nonlocal place, after_convolution
+        place, after_convolution = layer.key, layer.kind == "convolution"
+        observe(place, output)
+
+    def after(output: Tensor) -> None:
+        nonlocal place
+        maps = as_maps(output.movedim(1, -1) if after_convolution else output, samples)
+        place += (maps.shape[-1],)
+        observe(place, maps)
+
+    with Watching(RECTIFIERS | SQUASHES, samples, after):
+        check_finite(*network.traced(batch, before)[1])
+
+
+def _least_eigenvalue(points: Tensor) -> float:
+    positions, channels = points.shape
+    if positions <= channels:  # the correlations are singular
+        return 0.0
+    correlations = torch.corrcoef(points.T.double()).reshape(channels, channels).nan_to_num(0, 0, 0)
+    return max(torch.linalg.eigvalsh(correlations)[0].item(), 0.0)
+
+
 class Near(Method):
-    """The sum of the effective ranks of what each module with a weight, or activation, gives."""
+    """Husistein et al. (2025): the sum of the effective ranks of layers and activations."""
 
     name = "near"
     version = 2
@@ -32,10 +96,10 @@ class Near(Method):
     counts_dead_edges = True
     may_train = False
 
-    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Readings]:
+    def read_draws(self, probe: ModuleProbe, draws: range) -> list[Statistics]:
         protocol = probe.protocol
         inputs = take(protocol.inputs(probe.check().task), slice(protocol.samples))
-        model = probe.network.redraw(*draws)
+        model = probe.model(*draws)
         reader = RankReader(generator(protocol.seed, *draws, self.name))
         with torch.no_grad(), contextlib.ExitStack() as hooks:
             for layer in filter(_is_read, model.modules()):
@@ -99,7 +163,7 @@ class RankReader:
 
 
 def _is_read(module: nn.Module) -> bool:
-    return hasattr(module, "weight") or isinstance(module, (*ACTIVATIONS, nn.RNNBase))
+    return hasattr(module, "weight") or isinstance(module, (*ACTIVATION_MODULES, nn.RNNBase))
 
 
 def _effective_rank(matrix: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""How far a change at one position of the input spreads. The second sample is the first, poked."""
+"""Perturbed inputs: one with faint noise, and one that is poked to see how far a change spreads."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,20 +6,44 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nasprobe.inputs.batches import Batch, count, map_samples, take, tensors_in
+from nasprobe.inputs.batches import Batch, count, leading, map_samples, take, tensors_in
+from nasprobe.inputs.samples import vocabulary_of
 from nasprobe.networks.graph import FED, Node
+from nasprobe.networks.initialisation import generator
 from nasprobe.networks.wiring import Operand
 
+PERTURBATION = 0.01  # small enough to stay in the linear regime, large enough for float32
 POKE = 3.0  # in standard deviations: enough to win a max pooling
 ALIGNMENT = 4  # strided layers keep the positions that are multiples of it
 LEAK = 0.02
 UNMOVED = 1e-9  # a squared difference below this share of the mean square is rounding
 
 
+def with_perturbed(inputs: Batch, samples: int, seed: int, init: int) -> Batch:
+    """The samples of initialisation ``init``, then a copy of the first with faint noise."""
+    samples = min(samples, count(inputs))
+    rows = (init * samples + torch.arange(samples + 1) % samples) % count(inputs)
+    batch, source = (
+        take(inputs, rows),
+        generator(seed, init, "twin"),
+    )  # any other word changes scores
+
+    def perturb(values: Tensor) -> None:
+        if values.is_floating_point():
+            noise = torch.randn(values[-1:].shape, dtype=values.dtype, generator=source)
+            values[-1:] += PERTURBATION * noise
+
+    map_samples(perturb, batch)
+    if vocabulary_of(batch) and (ids := leading(batch)).ndim == 2:
+        place = ids.shape[1] // 4  # an id can't be moved a little, so one early token is replaced
+        ids[-1, place] = ids.min() if ids[-1, place] == ids.max() else ids.max()
+    return batch
+
+
 def poked(batch: Batch, is_aligned: bool) -> Batch:
     """With a copy of the first sample after it, changed in the middle of each input.
 
-    The last sample must be a twin of the first, whose changed token the copy then takes.
+    The last sample must be the first one, perturbed: the copy takes its changed token.
     """
 
     def poke(values: Tensor) -> Tensor:
@@ -50,7 +74,7 @@ def run_poked(run: Callable[[], Any], node: Node, operands: list[Operand], sampl
             rows = output if len(output) == samples else output[0].unflatten(0, (samples, -1))
             rows[1] = rows[1].where(is_moved.view(rows.shape[1:]), rows[0])
         return result
-    if node.curve and node.curve.is_rectifier:  # or a chance draw of dead units would stop it
+    if node.curve and node.curve.is_rectifier:  # or units that are dead by chance would stop it
         leak = next((t.abs() for t, origin in fed if not (origin.curve and origin.bent)), None)
         output = run()
         return (

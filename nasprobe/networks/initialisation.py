@@ -1,5 +1,6 @@
-"""Kaiming draws that depend on the seed, the draw and the weight's place, and on nothing else.
+"""What each parameter starts from, so that nothing of the weights a model came with is left.
 
+Kaiming weights depend on the seed, the initialisation and their place, and on nothing else.
 Two networks get the same weight wherever they have the same layer in the same place. That makes
 scores independent of order, and takes much of the noise out of their differences.
 """
@@ -7,18 +8,24 @@ scores independent of order, and takes much of the noise out of their difference
 import functools
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.conv import _ConvNd
 
 from nasprobe.inputs.tasks import Shape
 
 KAIMING_GAIN = math.sqrt(2)
 BANK_SIZE = 1_048_573  # a prime, so that no two rows of a weight read the same stretch of it
 ROW_STEP = 251
+EMBEDDING_DEVIATION = 0.02
+ALMOST_ZERO = 1e-6
+PRELU_SLOPE = 0.25
+
+Kaiming = Callable[[Shape, float, int, int, str], Tensor]
 
 
 def generator(*key: object) -> torch.Generator:
@@ -30,16 +37,16 @@ def _number_of(key: tuple) -> int:
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest(), "little")
 
 
-def kaiming_uniform(shape: Shape, gain: float, seed: int, number: int, place: str) -> Tensor:
+def kaiming_uniform(shape: Shape, gain: float, seed: int, init: int, place: str) -> Tensor:
     bound = gain * math.sqrt(3 / math.prod(shape[1:]))
     weight = torch.empty(shape, dtype=torch.float32, device="cpu")
-    return weight.uniform_(-bound, bound, generator=generator(seed, number, place, shape))
+    return weight.uniform_(-bound, bound, generator=generator(seed, init, place, shape))
 
 
-def kaiming_from_bank(shape: Shape, gain: float, seed: int, number: int, place: str) -> Tensor:
+def kaiming_from_bank(shape: Shape, gain: float, seed: int, init: int, place: str) -> Tensor:
     """The same distribution, copied from a ring of random numbers, which spares drawing them."""
     bound = gain * math.sqrt(3 / math.prod(shape[1:]))
-    start = _number_of((number, place, shape)) % BANK_SIZE
+    start = _number_of((init, place, shape)) % BANK_SIZE
     stretch = _bank(seed)[start : start + BANK_SIZE]
     if (size := math.prod(shape)) <= BANK_SIZE:
         return (stretch[:size] * bound).view(shape)
@@ -60,7 +67,7 @@ class Block(NamedTuple):
 
 
 def kaiming_by_stage(
-    blocks: Mapping[str, Block], shape: Shape, gain: float, seed: int, number: int, place: str
+    blocks: Mapping[str, Block], shape: Shape, gain: float, seed: int, init: int, place: str
 ) -> Tensor:
     """A weight's block of one endless random matrix for its stage.
 
@@ -68,9 +75,9 @@ def kaiming_by_stage(
     """
     rows, fan_in = shape[0], math.prod(shape[1:])
     if place not in blocks or rows * ROW_STEP + fan_in > BANK_SIZE:
-        return kaiming_from_bank(shape, gain, seed, number, place)
+        return kaiming_from_bank(shape, gain, seed, init, place)
     stage, row, column, whole_fan_in = blocks[place]
-    start = (_number_of((number, stage)) + row * ROW_STEP + column) % BANK_SIZE
+    start = (_number_of((init, stage)) + row * ROW_STEP + column) % BANK_SIZE
     block = _bank(seed).as_strided((rows, fan_in), (ROW_STEP, 1), start)
     return (block.contiguous() * (gain * math.sqrt(3 / max(fan_in, whole_fan_in)))).view(shape)
 
@@ -95,7 +102,7 @@ class Draws:
         return len(self.numbers)
 
     def weight(self, place: str, shape: Shape) -> Tensor:
-        """Each draw's convolution kernel, joined along the output channels."""
+        """Each initialisation's convolution kernel, joined along the output channels."""
         return _kernels(self, place, shape)
 
 
@@ -103,3 +110,42 @@ class Draws:
 def _kernels(draws: Draws, place: str, shape: Shape) -> Tensor:
     kernels = [kaiming_uniform(shape, draws.gain, draws.seed, n, place) for n in draws.numbers]
     return torch.cat(kernels).to(draws.device, memory_format=torch.channels_last)
+
+
+def is_matrix(module: nn.Module, name: str, shape: Shape) -> bool:
+    """Whether it mixes channels, and is not a scale, a shift or a token."""
+    if len(shape) < 2 or isinstance(module, nn.LayerNorm | nn.RMSNorm):
+        return False
+    if isinstance(module, nn.Linear | _ConvNd | nn.RNNBase):
+        return True
+    is_flat = sum(side > 1 for side in shape) < 2
+    return not is_flat and ("weight" in name or shape[0] > 1)
+
+
+def is_kept(module: nn.Module, name: str, values: Tensor) -> bool:
+    """An integer, or a constant such as a layer scale, is part of the design."""
+    if not (values.is_floating_point() or values.is_complex()):
+        return True
+    if "weight" in name or "bias" in name or is_matrix(module, name, values.shape):
+        return False
+    return bool((values == values.flatten()[:1]).all())
+
+
+def constant_start(module: nn.Module, name: str, values: Tensor) -> Tensor | None:
+    """The value of a parameter that is the same in every initialisation, or None if random."""
+    if is_matrix(module, name, values.shape):
+        return None
+    if values.is_floating_point() and ("weight" in name or "bias" in name):
+        level = 0.0 if "bias" in name else PRELU_SLOPE if isinstance(module, nn.PReLU) else 1.0
+        return torch.full(values.shape, level, dtype=torch.float32, device="cpu")
+    if not is_kept(module, name, values):
+        return None  # a placeholder, or values that were drawn or trained
+    if not values.is_floating_point():
+        return values.detach()
+    # A branch whose scale starts at zero will learn, so it must not look dead.
+    return values.detach().float().masked_fill(values == 0, ALMOST_ZERO)
+
+
+def small_normal(shape: Shape, gain: float, seed: int, init: int, place: str) -> Tensor:
+    source = generator(seed, init, place, shape)
+    return EMBEDDING_DEVIATION * torch.randn(shape, generator=source, dtype=torch.float32)

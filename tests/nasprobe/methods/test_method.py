@@ -8,8 +8,9 @@ from scipy.stats import spearmanr
 from torch import nn
 
 from nasprobe import Method, Scorer
-from nasprobe.methods import METHODS, PAPER_MEASURES, get_method
+from nasprobe.methods.method import get_method
 from nasprobe.methods.paper import selection_rules
+from nasprobe.registry import METHODS, PAPER_MEASURES
 
 
 def test_size_baselines_are_the_benchmark_counts():
@@ -83,7 +84,7 @@ class Early(Method):
     name = "early"
 
     def read_draws(self, probe, draws):
-        model = probe.network.redraw(*draws)
+        model = probe.network.initialise(*draws)
         probe.check()
         return [{self.name: [model[0].weight.sum().item()]}]
 

@@ -1,21 +1,26 @@
 """A network's layers in a few dozen numbers, for a calibration to learn from."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 
-from nasprobe.networks.layers import Columns, Recorder, layer_readings
+from nasprobe.measures.activations import map_statistics
+from nasprobe.networks.graph import Layer
 from nasprobe.networks.operations import COPIES
-from nasprobe.networks.survey import Survey
+from nasprobe.networks.survey import Recorder, Survey
 
 LAST_SHARE = 0.2
 PROFILED = ("channel_volume", "spatial_volume", "sensitivity")
 AVERAGED = (*PROFILED, "log_variance", "log_kurtosis", "silent_share", "sample_share")
+SIZES = ("params", "flops", "activations", "fan_in", "channels", "depth")
+Columns = dict[str, np.ndarray]
 
 
 def profile(survey: Survey, recorder: Recorder) -> dict[str, float]:
-    layers, nodes = layer_readings(survey.live, recorder), survey.recording.nodes
+    layers, nodes = layer_statistics(survey.live, recorder), survey.recording.nodes
     body, count = _body(survey, layers), sum(layer.kind != "embedding" for layer in survey.live)
     positions = np.maximum(body["activations"] / body["channels"].clip(1), 1)
     last = max(2, int(LAST_SHARE * len(positions)))
@@ -44,6 +49,22 @@ def profile(survey: Survey, recorder: Recorder) -> dict[str, float]:
     return {name: float(value) for name, value in numbers.items()}
 
 
+def layer_statistics(layers: Sequence[Layer], recorder: Recorder) -> Columns:
+    """A column for each size and each of `map_statistics`, with NaN where one can't be had."""
+    by_shape = defaultdict(list)
+    for row, layer in enumerate(layers):
+        if (maps := recorder.maps(layer)) is not None:
+            by_shape[maps.shape].append((row, maps))
+    columns: Columns = defaultdict(lambda: np.full(len(layers), np.nan))
+    for members in by_shape.values():
+        rows, stack = zip(*members, strict=True)
+        for name, values in map_statistics(torch.stack(stack).float()).items():
+            columns[name][list(rows)] = values.cpu().numpy()
+    for name in SIZES:
+        columns[name] = np.array([getattr(layer, name) for layer in layers], dtype=float)
+    return columns
+
+
 def _body(survey: Survey, layers: Columns) -> Columns:
     """Without embeddings and the classifier, whose sizes follow from the data."""
     is_read = np.array([layer.kind != "embedding" for layer in survey.live], dtype=bool)
@@ -56,7 +77,7 @@ def _body(survey: Survey, layers: Columns) -> Columns:
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
-    """A reading that a layer lacks, as a gate lacks neighbours, comes from the layers around it."""
+    """What a layer lacks, as a gate lacks neighbours, comes from the layers around it."""
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         return np.zeros(len(values))

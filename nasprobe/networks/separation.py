@@ -3,30 +3,35 @@
 import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from entanglement.measures import centred, left_out_errors
 from nasprobe.inputs.batches import Batch, take
 from nasprobe.inputs.samples import MOST_LABELLED, Samples
 from nasprobe.inputs.tasks import Task, shrunk
-from nasprobe.measures.separation import separation
 from nasprobe.networks.graph import Layer, Node
-from nasprobe.networks.module_probe import ModuleProbe
+from nasprobe.networks.initialisation import Block, kaiming_by_stage
+from nasprobe.networks.probe import ModuleProbe
 from nasprobe.networks.trace import Finished
-from nasprobe.networks.weights import Block, kaiming_by_stage
 
 MOST_STAGES = 8
 MOST_CHANNELS = 1024  # of one layer
 MOST_SOLVED = 640
 SIDES = (16, 32, 64)
 BATCH_VALUES, MOST_BATCHES = 2**20, 5
+PENALTIES = (0.03, 0.3, 3.0, 30.0)  # for features whose variances add up to 1
+QUIET = 0.001  # a channel with under this share of the mean deviation is not scaled up in full
+CHANCE = 10  # random targets seldom explain more than this over the samples and the columns
+UNPENALISED = 1e9
+ROUNDING = 1e-5
 
 
-def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> float:
-    """In draw ``number``: the best over the first 1, 2, 4, ... of the stages' inputs and outputs.
+def separations(probe: ModuleProbe, labelled: Samples, inits: range) -> Iterator[float]:
+    """In each initialisation: the best over the first 1, 2, 4, ... stages' inputs and outputs.
 
     Deep untrained layers scramble their input, and training undoes that, so they must not count
     against what the layers before them show.
@@ -36,18 +41,20 @@ def network_separation(probe: ModuleProbe, labelled: Samples, number: int) -> fl
     by_name: dict[str, Block] = {}
     for layer, block in blocks.items():
         by_name.setdefault(next(recording.trace.named(layer.sources))[0], block)
-    probe.network.redraw(number, kaiming=functools.partial(kaiming_by_stage, by_name))
     read = {layer.key: block for layer, block in blocks.items() if 0 <= block.stage < MOST_STAGES}
-    pooled, targets = pooled_layers(probe, labelled, read, _smaller(probe.survey.task))
     last = max((block.stage for block in blocks.values()), default=0)
-    groups = []
-    for stage in range(MOST_STAGES):
-        if layers := [(read[key], pooled[key]) for key in pooled if read[key].stage == stage]:
-            groups.append(torch.cat([inputs for block, (inputs, _) in layers if not block.row], 1))
-            if stage < last:  # the last stage's outputs are a random guess at the targets
-                groups.append(_joined([(block.row, outputs) for block, (_, outputs) in layers]))
-    ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
-    return max((separation(_thinned(groups[:end]), targets) for end in ends), default=0.0)
+    for init in inits:
+        probe.network.initialise(init, kaiming=functools.partial(kaiming_by_stage, by_name))
+        pooled, targets = pooled_layers(probe, labelled, read, _smaller(probe.survey.task))
+        groups = []
+        for stage in range(MOST_STAGES):
+            layers = [(read[key].row, pooled[key]) for key in pooled if read[key].stage == stage]
+            if layers:
+                groups.append(torch.cat([inputs for row, (inputs, _) in layers if not row], 1))
+                if stage < last:  # the last stage's outputs are a random guess at the targets
+                    groups.append(_joined([(row, outputs) for row, (_, outputs) in layers]))
+        ends = [2**power for power in range(math.ceil(math.log2(2 * len(groups) or 1)))]
+        yield max((separation(_thinned(groups[:end]), targets) for end in ends), default=0.0)
 
 
 def stage_blocks(nodes: Sequence[Node]) -> dict[Layer, Block]:
@@ -161,3 +168,42 @@ def _smaller(task: Task) -> list[Task]:
     side = math.sqrt(math.prod(task.input_shape[1:]))
     stretch = max(task.input_shape[1:]) / side
     return [shrunk(task, round(n * stretch)) for n in SIDES if n >= min(side // 4, SIDES[1])]
+
+
+def separation(groups: Sequence[Tensor], targets: Tensor) -> float:
+    """The left-out R² of ridge regression, less what chance could give. It is at least 0.
+
+    Each of the ``groups`` is ``(samples, channels)``, and all count alike.
+    """
+    if not (targets := centred(targets)).any():
+        return 0.0
+    values, vectors = _eigenpairs(torch.cat(list(map(_standardised, groups)), 1))
+    count = len(targets)
+    values = torch.cat([values / len(groups), values.new_full([1], UNPENALISED)])
+    vectors = torch.cat([vectors, vectors.new_full((count, 1), count**-0.5)], 1)  # the intercept
+    errors = left_out_errors(values, vectors, targets, PENALTIES)
+    explained = 1 - min(errors) / targets.square().sum().item()
+    return max(explained - _by_chance(targets), 0.0)
+
+
+def _standardised(features: Tensor) -> Tensor:
+    features = centred(features.nan_to_num(0, 0, 0).double())
+    deviations = features.square().mean(0).sqrt()
+    features /= deviations + QUIET * deviations.mean() + math.ulp(0)
+    return (features / (features.square().sum(1).mean().sqrt() or 1)).float()
+
+
+def _eigenpairs(features: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the samples' inner products, by way of the channels' if they are fewer."""
+    is_wide = features.shape[1] >= len(features)
+    values, vectors = torch.linalg.eigh(features @ features.T if is_wide else features.T @ features)
+    is_kept = values > ROUNDING * values[-1]
+    values, vectors = values[is_kept], vectors[:, is_kept]
+    return values, vectors if is_wide else features @ (vectors / values.sqrt())
+
+
+def _by_chance(targets: Tensor) -> float:
+    """Chance explains less of more samples, and of more independent columns."""
+    products = targets.T @ targets
+    columns = (products.trace() ** 2 / products.square().sum()).item()
+    return CHANCE / (len(targets) * columns)

@@ -1,13 +1,11 @@
 """What a reader of some results should be told about them."""
 
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING
 
 from entanglement.common import plain
 from nasprobe.result import NOT_FINITE, Result, undefined_score
-
-if TYPE_CHECKING:
-    from nasprobe.scorer import Scorer
+from nasprobe.running.runner import Runner
+from nasprobe.running.sweep import is_rebuilt
 
 COMPARED = (
     *("space", "task_shape", "input_shape", "classes", "seed"),
@@ -15,7 +13,8 @@ COMPARED = (
 )
 
 
-def calibration_warnings(scorer: "Scorer") -> list[str]:
+def calibration_warnings(scorer: Runner) -> list[str]:
+    """Where the calibration was made under other settings, or can't be trusted."""
     if (fitted := scorer.calibration) is None:
         return []
     now = plain(scorer.settings)
@@ -27,20 +26,23 @@ def calibration_warnings(scorer: "Scorer") -> list[str]:
     digests = {"images_digest", "targets_digest"} & fitted.settings.keys() & now.keys()
     if not changes and any(fitted.settings[name] != now[name] for name in digests):
         changes = ["other data"]
-    if not changes and scorer._is_space_changed:
+    keys = fitted.settings.get("networks", ())
+    if not changes and not all(is_rebuilt(scorer.space, key, scorer.protocol) for key in keys):
         changes = [f"other networks than the space {now['space']} now builds"]
     advice = "It may rank worse here: use the options that it was made with."
     moved = [f"The calibration was made with {', '.join(changes)}. {advice}"] * bool(changes)
     return moved + fitted.warnings
 
 
-def warnings_about(scorer: "Scorer", results: list[Result]) -> list[str]:
+def warnings_about(scorer: Runner, results: list[Result]) -> list[str]:
     """Why values are missing, and what was not read as it was given."""
     method, protocol = scorer.method, scorer.protocol
-    warnings = [*protocol.data.warnings, *scorer.store_warnings, *calibration_warnings(scorer)]
+    warnings = [*protocol.data.warnings, *scorer.store_warnings, *scorer.calibration_warnings]
     working = [result for result in results if result.status == "ok"]
     warnings += (
-        f"{each.arch}: {text}" for each in results for text in each.details.get("warnings", ())
+        f"{result.arch}: {text}"
+        for result in results
+        for text in result.details.get("warnings", ())
     )
     if broken := [result.arch for result in results if result.status == NOT_FINITE]:
         warnings.append(f"{len(broken):,} network(s), such as {broken[0]}, return NaN or infinity.")
@@ -67,7 +69,9 @@ def warnings_about(scorer: "Scorer", results: list[Result]) -> list[str]:
     if any(
         row[name] is not None and row[f"{name}_sd"] is None for row in rows for name in measured
     ):
-        warnings.append("A standard deviation needs two draws with a value: raise --inits.")
+        warnings.append(
+            "A standard deviation needs two initialisations with a value: raise --inits."
+        )
     if rows and "rule_top" in rows[0] and len(protocol.labels().unique()) == 2:
         warnings.append(
             f"{protocol.data.name} has two classes, so cmean_all is 90 for any network, and the "
