@@ -13,7 +13,7 @@ from reference import TASKS, nb201, print_table, truth_table
 from entanglement.common import showing_progress
 from nasprobe import Scorer
 from nasprobe.measures.agreement import kendall, spearman, spearman_top_decile, top_accuracy
-from nasprobe.methods.geometry import CELL_WEIGHTS
+from nasprobe.methods.cells import CELL_WEIGHTS
 
 PEERS = "zico", "naswot", "synflow", "flops", "params"
 

@@ -7,24 +7,16 @@ The parts are left_out, terms, others and calibration; by default, all.
 import itertools
 import re
 import sys
+
 import numpy as np
 import pandas as pd
-from ranking import THIRTEEN
-from ranking import Run
-from ranking import available
-from ranking import interval
-from ranking import lead
-from ranking import spearman
+from ranking import THIRTEEN, Run, available, interval, lead, spearman
 from reference import print_table
 from scipy.stats import rankdata
-from nasprobe.methods.calibration import SUMMARY_TERMS
-from nasprobe.methods.calibration import fit_calibration
-from nasprobe.methods.geometry import Screen
+
+from nasprobe.methods.calibration import SUMMARY_TERMS, fit_calibration
+from nasprobe.methods.geometry import CONSTANTS, Constants, Screen, Structure, general_score
 from nasprobe.result import make_result
-from nasprobe.methods.geometry import CONSTANTS
-from nasprobe.methods.geometry import Constants
-from nasprobe.methods.geometry import Structure
-from nasprobe.methods.geometry import general_score
 
 # A 0 leaves a term out. More weight on the units would break the third law.
 GRID = {

@@ -6,13 +6,17 @@ Usage: python benchmarks/speed.py [whole] [single]     (default: both)
 import subprocess
 import sys
 from pathlib import Path
+
 import torch
-from reference import cifar_images
-from reference import memory_trace
-from reference import print_table
-from reference import random_cells
-from reference import seconds_each
-from reference import stock_naswot
+from reference import (
+    cifar_images,
+    memory_trace,
+    print_table,
+    random_cells,
+    seconds_each,
+    stock_naswot,
+)
+
 from nasprobe import Scorer
 from nasprobe.spaces.space import get_space
 

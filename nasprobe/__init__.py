@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from nasprobe.scorer import Scorer
     from nasprobe.searching.algorithms import search
     from nasprobe.searching.sampler import GuidedSampler  # not in __all__: it needs an extra
-    from nasprobe.spaces.building import build
-    from nasprobe.spaces.space import Space
+    from nasprobe.spaces.space import Space, build
 else:
     __getattr__ = lazy_exports(__name__)
 

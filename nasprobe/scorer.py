@@ -17,13 +17,15 @@ from entanglement.common import (
     InputError,
     check_choice,
     check_integer,
+    plain,
     resolve_device,
     resolve_jobs,
 )
+from entanglement.data import is_series
 from entanglement.measures import REFERENCE_ALPHA
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES, labelled_samples, probing_samples
-from nasprobe.inputs.tasks import Task, check_shape
+from nasprobe.inputs.tasks import DATA, Task, check_shape, get_task, named_task, resized
 from nasprobe.measures.features import check_alpha
 from nasprobe.methods.calibration import (
     Calibration,
@@ -35,14 +37,13 @@ from nasprobe.methods.method import Method, get_method
 from nasprobe.methods.paper import PAPER_INITS, PAPER_SAMPLES
 from nasprobe.networks.initialisation import KAIMING_GAIN
 from nasprobe.result import NetworkWarning, undefined_score
-from nasprobe.running.caveats import calibration_warnings
 from nasprobe.running.runner import Runner
-from nasprobe.running.sweep import Job, network_key
+from nasprobe.running.sweep import Job, is_rebuilt, network_key
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import checked_plot, rank_space
 from nasprobe.searching.whole_data import WholeData
 from nasprobe.settings import Protocol
-from nasprobe.spaces.building import task_for
+from nasprobe.spaces.layer_plan import PlannedSpace
 from nasprobe.spaces.space import Space, get_space, module_probe
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ if TYPE_CHECKING:
 
 NETWORKS_CHECKED = 8  # of a calibration, to know its space again
 BATCH_NORM = ("batch", "running")
+COMPARED = (
+    *("space", "task_shape", "input_shape", "classes", "seed"),
+    *("gain", "batch_norm", "blocks", "features"),
+)
 
 
 class Scorer(Runner):
@@ -154,7 +159,7 @@ class Scorer(Runner):
         block_names = _names("blocks", blocks)
         reads_targets = method.reads_targets and not block_names
         protocol = Protocol(
-            task=task_for(space, task, None if embed else dataset, data.tasks, side),
+            task=_task_for(space, task, None if embed else dataset, data.tasks, side),
             data=data,
             seed=seed,
             inits=inits,
@@ -181,7 +186,7 @@ class Scorer(Runner):
         super().__init__(Job(space, method, protocol, fitted), store, scheduler)
         if refitted := self._refitted():
             super().__init__(Job(space, method, protocol, refitted), store, scheduler)
-        self.calibration_warnings = calibration_warnings(self)
+        self.calibration_warnings = _calibration_warnings(self)
         for text in self.calibration_warnings:
             warnings.warn(text, NetworkWarning, stacklevel=2)
 
@@ -279,6 +284,49 @@ class Scorer(Runner):
                 new.settings["networks"] = old.settings["networks"]  # which the results are of
                 return new
         return None
+
+
+def _calibration_warnings(scorer: Scorer) -> list[str]:
+    """Where the calibration was made under other settings, or can't be trusted."""
+    if (fitted := scorer.calibration) is None:
+        return []
+    now = plain(scorer.settings)
+    changes = [
+        f"{name} {fitted.settings[name]} and not {now[name]}"
+        for name in COMPARED
+        if fitted.settings.get(name, now[name]) != now[name]
+    ]
+    digests = {"images_digest", "targets_digest"} & fitted.settings.keys() & now.keys()
+    if not changes and any(fitted.settings[name] != now[name] for name in digests):
+        changes = ["other data"]
+    keys = fitted.settings.get("networks", ())
+    if not changes and not all(is_rebuilt(scorer.space, key, scorer.protocol) for key in keys):
+        changes = [f"other networks than the space {now['space']} now builds"]
+    advice = "It may rank worse here: use the options that it was made with."
+    moved = [f"The calibration was made with {', '.join(changes)}. {advice}"] * bool(changes)
+    return moved + fitted.warnings
+
+
+def _task_for(
+    space: Space, task: str | Task | None, dataset: Any, own: Sequence[Task], side: int | None
+) -> Task:
+    """The given task, else a benchmark's, else the one of the data's ``own`` that suits."""
+    task = task or named_task(dataset) or space.default_task or DATA
+    chosen = _suited(space, own) if task == DATA else get_task(task)
+    if side and chosen.form == "images":
+        return resized(chosen, (chosen.channels, side, side))
+    return chosen
+
+
+def _suited(space: Space, own: Sequence[Task]) -> Task:
+    """Series come before the grey images that the same array could hold, if `is_series`."""
+    suited = [task for task in own if task.form in space.forms] or own
+    series = [task for task in suited if task.form == "series" and is_series(task.input_shape)]
+    if isinstance(space, PlannedSpace):  # the built-in networks take their channels first
+        other = min(suited, key=lambda task: task.form == "series")
+        return min(series, key=lambda task: task.channels, default=other)
+    # A subclass that declares neither forms nor options may have been written for images alone.
+    return series[0] if series and (space.options or space.forms != Space.forms) else suited[0]
 
 
 def _names(option: str, names: Any) -> tuple[str, ...] | None:

@@ -17,13 +17,8 @@ from entanglement.common import (
     number,
     paragraph,
 )
-from nasprobe.cli.options import (
-    make_scorer,
-    method_option,
-    scorer_options,
-    settings_of,
-    shape_option,
-)
+from nasprobe.cli.options import make_scorer, method_option, scorer_options, shape_option
+from nasprobe.running.reporting import settings_of
 
 FIGURES = {
     "spearman": "calibrated score, cross-validated",

@@ -16,14 +16,9 @@ from entanglement.common import (
     plot_option,
     write_result,
 )
-from nasprobe.cli.options import (
-    input_options,
-    make_scorer,
-    out_option,
-    settings_of,
-    shape_option,
-)
+from nasprobe.cli.options import input_options, make_scorer, out_option, shape_option
 from nasprobe.registry import import_model
+from nasprobe.running.reporting import settings_of
 
 COLUMNS = {
     "params": ("params", ",d"),

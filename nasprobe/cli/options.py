@@ -13,7 +13,6 @@ import click
 
 from entanglement.common import (
     FILE,
-    VERSION,
     InputError,
     UserPath,
     encoding_options,
@@ -163,24 +162,3 @@ def make_scorer(options: dict[str, Any]) -> "Scorer":
     warnings.simplefilter("ignore", NetworkWarning)
     warnings.simplefilter("ignore", StoreWarning)
     return Scorer(**{name: value for name, value in options.items() if value is not None})
-
-
-def settings_of(scorer: "Scorer", options: dict[str, Any], **more: Any) -> dict[str, Any]:
-    """The options as they were given, with the defaults that the scorer filled in."""
-    from entanglement.data import resolve_data_dir
-
-    protocol = scorer.protocol
-    plug_ins = {
-        name: options[name] for name in ("space", "method") if ":" in (options.get(name) or "")
-    }
-    return {
-        "version": VERSION,
-        **options,
-        **scorer.settings,
-        **plug_ins,
-        "dataset": options["dataset"] and protocol.data.name,
-        "data_dir": resolve_data_dir(options["data_dir"]),
-        "device": protocol.device,
-        "jobs": protocol.jobs,
-        **more,
-    }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from entanglement.common import WIDTH, emit, format_table, number, paragraph, write_result
 from nasprobe.costs import COSTS
 from nasprobe.registry import PAPER_MEASURES
+from nasprobe.running.reporting import warnings_about
 
 if TYPE_CHECKING:
     from nasprobe.result import Result
@@ -31,8 +32,6 @@ def deliver(
     as_json: bool,
     warnings: list[str] | None = None,
 ) -> None:
-    from nasprobe.running.caveats import warnings_about
-
     shown = ranking.results[:top]
     payload = {
         "results": ranking.rows(top),

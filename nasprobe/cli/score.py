@@ -17,12 +17,12 @@ from nasprobe.cli.options import (
     out_option,
     scorer_options,
     selection_options,
-    settings_of,
     shape_option,
     take_selection,
 )
 from nasprobe.cli.ranking_output import deliver
 from nasprobe.registry import import_model
+from nasprobe.running.reporting import settings_of
 
 if TYPE_CHECKING:
     from nasprobe.scorer import Scorer

@@ -14,10 +14,10 @@ from nasprobe.cli.options import (
     out_option,
     scorer_options,
     selection_options,
-    settings_of,
     take_selection,
 )
 from nasprobe.cli.ranking_output import deliver
+from nasprobe.running.reporting import settings_of
 
 
 @click.command()

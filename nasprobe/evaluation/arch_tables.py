@@ -18,9 +18,8 @@ from torch import nn
 from entanglement.common import InputError
 from entanglement.data import PREVIEW_LINES, Table, bare_number, read_table
 from nasprobe.inputs.tasks import TASKS
-from nasprobe.registry import import_model
-from nasprobe.spaces import SPACES, get_space
-from nasprobe.spaces.space import Space
+from nasprobe.registry import SPACES, import_model
+from nasprobe.spaces.space import Space, get_space
 
 STRING_COLUMNS = ("arch", "architecture", "arch_str", "genotype")
 ARCH_COLUMNS = (*STRING_COLUMNS, "index", "ops", "edges")

@@ -5,41 +5,35 @@ import os
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings
-from warnings import simplefilter
+from warnings import catch_warnings, simplefilter
+
 import numpy as np
 import pandas as pd
-from entanglement.common import PLOT_SUFFIXES
-from entanglement.common import RESULT_SUFFIXES
-from entanglement.common import VERSION
-from entanglement.common import InputError
-from entanglement.common import check_integer
-from entanglement.common import checked_output
-from entanglement.common import printable
-from entanglement.common import write_result
-from entanglement.data import resolve_data_dir
+
+from entanglement.common import (
+    PLOT_SUFFIXES,
+    RESULT_SUFFIXES,
+    InputError,
+    check_integer,
+    checked_output,
+    printable,
+    write_result,
+)
 from nasprobe.evaluation.arch_tables import Truth
-from nasprobe.evaluation.truth import Source
-from nasprobe.evaluation.truth import load_truth
-from nasprobe.inputs.tasks import DATA
-from nasprobe.inputs.tasks import get_task
-from nasprobe.measures.agreement import CORRELATIONS
-from nasprobe.measures.agreement import judge
-from nasprobe.measures.agreement import ranks
+from nasprobe.evaluation.truth import Source, load_truth
+from nasprobe.inputs.tasks import DATA, get_task
+from nasprobe.measures.agreement import CORRELATIONS, judge, ranks
 from nasprobe.methods.calibration import load_calibration
+from nasprobe.methods.method import Method, get_method
 from nasprobe.result import NetworkWarning
+from nasprobe.running.reporting import settings_of, warnings_about
 from nasprobe.running.store import StoreWarning
 from nasprobe.scorer import Scorer
 from nasprobe.spaces.nb201 import NasBench201
-from nasprobe.methods.method import Method
-from nasprobe.methods.method import get_method
-from nasprobe.running.caveats import warnings_about
 from nasprobe.spaces.space import get_space
 
 NAMES = [correlation.__name__ for correlation in CORRELATIONS]
@@ -196,21 +190,13 @@ def _scorers(methods: list[Any], calibration: Any = None, **options: Any) -> lis
 
 
 def _settings(scorer: Scorer, options: dict[str, Any]) -> dict[str, Any]:
-    protocol = scorer.protocol
-    plain = {key: value for key, value in options.items() if isinstance(value, str | os.PathLike)}
+    """Without those that differ by method, or with them as they were given."""
+    texts = {key: value for key, value in options.items() if isinstance(value, str | os.PathLike)}
+    defaults = {"split": "train", "store": None, "scheduler": None, "calibration": None}
+    given = {name: options.get(name) for name in ("inits", "samples", "image_size")}
     own = ("method", "method_version", "images_digest", "calibration_digest")
-    return {
-        "version": VERSION,
-        **{"split": "train", "store": None, "scheduler": None, "calibration": None} | plain,
-        **{name: value for name, value in scorer.settings.items() if name not in own},
-        **({"space": plain["space"]} if ":" in str(plain.get("space")) else {}),
-        # These differ by method: as given, they repeat the run.
-        **{name: options.get(name) for name in ("inits", "samples", "image_size")},
-        "dataset": None if protocol.data.is_stand_in else protocol.data.name,
-        "data_dir": resolve_data_dir(options.get("data_dir")),
-        "device": protocol.device,
-        "jobs": protocol.jobs,
-    }
+    settings = settings_of(scorer, defaults | texts, **given)
+    return {name: value for name, value in settings.items() if name not in own}
 
 
 def _flat(figures: dict[str, Any]) -> dict[str, Any]:

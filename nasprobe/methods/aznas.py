@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from entanglement.common import InputError
 from nasprobe.inputs.batches import count, map_samples, tensors_in
+from nasprobe.measures.agreement import ranks
 from nasprobe.methods.method import LOWEST, Method, Statistics, Summary, mean
 from nasprobe.methods.passes import check_finite
 from nasprobe.networks.blocks import main_input, named_modules
@@ -70,11 +71,9 @@ class AzNas(Method):
         return {"score": math.nan} | {name: mean(readings[name]) for name in PARTS}
 
     def pool_scores(self, summaries: Sequence[Summary]) -> list[float]:
-        from scipy.stats import rankdata
-
         table = np.array([[summary[name] for name in PARTS] for summary in summaries], dtype=float)
-        ranks = rankdata(np.nan_to_num(table, nan=-np.inf), axis=0)
-        return np.log(ranks / len(table)).sum(1).tolist()
+        ranked = np.apply_along_axis(ranks, 0, np.nan_to_num(table, nan=-np.inf))
+        return np.log(ranked / len(table)).sum(1).tolist()
 
 
 def likely_blocks(model: nn.Module) -> dict[str, nn.Module]:

@@ -62,7 +62,7 @@ class Calls(EagerMode):
         return op(*args, **(kwargs or {}))
 
 
-def settings_of(module: nn.Module) -> tuple:
+def plain_attributes(module: nn.Module) -> tuple:
     """What a pass may not show and a method may use, such as the rate of dropout."""
     settings = {
         name: value

@@ -9,7 +9,6 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -87,29 +86,6 @@ def kaiming_by_stage(
 def _bank(seed: int) -> Tensor:
     values = torch.empty(BANK_SIZE, dtype=torch.float32, device="cpu")
     return values.uniform_(-1, 1, generator=generator(seed, "bank")).repeat(2)
-
-
-@dataclass(frozen=True)
-class Draws:
-    """Some re-initialisations, numbered, to be run side by side."""
-
-    seed: int
-    numbers: range
-    gain: float = KAIMING_GAIN
-    device: str = "cpu"
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def weight(self, place: str, shape: Shape) -> Tensor:
-        """Each initialisation's convolution kernel, joined along the output channels."""
-        return _kernels(self, place, shape)
-
-
-@functools.lru_cache(maxsize=512)  # a few times the 187 places of NAS-Bench-201
-def _kernels(draws: Draws, place: str, shape: Shape) -> Tensor:
-    kernels = [kaiming_uniform(shape, draws.gain, draws.seed, n, place) for n in draws.numbers]
-    return torch.cat(kernels).to(draws.device, memory_format=torch.channels_last)
 
 
 def is_matrix(module: nn.Module, name: str, shape: Shape) -> bool:

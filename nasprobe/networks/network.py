@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
 from entanglement.common import cudnn_settings
 from nasprobe.inputs.batches import Batch, content, copied_to, count, tensors_in
-from nasprobe.networks.digest import settings_of
+from nasprobe.networks.digest import plain_attributes
 from nasprobe.networks.initialisation import (
     KAIMING_GAIN,
     Kaiming,
@@ -42,7 +42,7 @@ class Network:
         self.seed, self.gain = (protocol.seed, protocol.gain) if protocol else (0, KAIMING_GAIN)
         self._keeps_statistics = bool(protocol and protocol.running_statistics)
         self._modules = dict(model.named_modules())
-        self.settings = [(name, settings_of(module)) for name, module in self._modules.items()]
+        self.settings = [(name, plain_attributes(module)) for name, module in self._modules.items()]
         for module in self._modules.values():
             self._prepare(module)
         self._is_recurrent = any(isinstance(part, nn.RNNBase) for part in self._modules.values())

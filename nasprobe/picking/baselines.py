@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from entanglement.data import choose_rows
 from nasprobe.costs import COSTS, Limits
-from nasprobe.networks.specimen import Specimen
+from nasprobe.networks.probe import Specimen
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled
 from nasprobe.picking.objective import Marks

@@ -3,15 +3,11 @@
 import copy
 import math
 from typing import Any
-from entanglement.data import Dataset
-from entanglement.data import choose_rows
-from entanglement.data import distinct_rows
-from nasprobe.costs import COSTS
-from nasprobe.costs import Limits
+
+from entanglement.data import Dataset, choose_rows, distinct_rows
+from nasprobe.costs import COSTS, Limits
 from nasprobe.inputs.samples import MIN_SAMPLES
-from nasprobe.picking.models import Labelled
-from nasprobe.picking.models import scaling_of
-from nasprobe.picking.models import task_of
+from nasprobe.picking.models import Labelled, scaling_of, task_of
 from nasprobe.picking.settings import PickSettings
 from nasprobe.report.evidence import Evidence
 from nasprobe.scorer import Scorer
@@ -19,8 +15,7 @@ from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter
 from nasprobe.spaces.layer_plan import PlannedSpace
-from nasprobe.spaces.mixed import MixedSpace
-from nasprobe.spaces.mixed import own_space
+from nasprobe.spaces.mixed import MixedSpace, own_space
 from nasprobe.spaces.space import get_space
 
 SPACES_FOR = {"images": ("convnet",), "series": ("convnet", "transformer"), "vectors": ("mlp",)}

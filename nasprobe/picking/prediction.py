@@ -21,8 +21,7 @@ from entanglement.common import IMAGE_SUFFIXES, InputError, own_random_state, us
 from entanglement.data import DIMMEST_BYTE_SCALE, Dataset, Encoding, load_dataset, read_image
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.models import Scaled, as_inputs, check_units, outputs_of
-from nasprobe.spaces.building import build
-from nasprobe.spaces.space import Space
+from nasprobe.spaces.space import Space, build
 
 FILES = "model.pt2", "model.onnx", "weights.pt", "choice.json", "report.html"
 PROGRAM, ONNX, WEIGHTS, RECORD, PAGE = FILES

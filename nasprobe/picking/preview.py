@@ -13,7 +13,7 @@ from entanglement.common import checked_output, plain, progress, user_path, writ
 from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
 from entanglement.measures import class_samples, estimate_dimensions, linear_error
 from nasprobe.costs import Limit
-from nasprobe.networks.isolation import isolated
+from nasprobe.networks.probe import isolated
 from nasprobe.picking.advice import AT_CHANCE, on_labels
 from nasprobe.picking.candidates import capacity_of, guide_for, scorer_for
 from nasprobe.picking.choice import build_lines

@@ -4,41 +4,30 @@ Every round has one recipe: a cycle of AdamW that fills the time that it is give
 """
 
 import math
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Iterable
-from collections.abc import Iterator
-from dataclasses import dataclass
-from dataclasses import field
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
-from entanglement.common import own_random_state
-from entanglement.common import run_tasks
-from entanglement.common import showing_progress
-from entanglement.common import training_processes
+
+from entanglement.common import own_random_state, run_tasks, showing_progress, training_processes
 from entanglement.training import FusedAdamW
-from nasprobe.picking.clock import Timer
-from nasprobe.picking.clock import ticking
+from nasprobe.picking.clock import Timer, ticking
 from nasprobe.picking.export import write_with
-from nasprobe.picking.models import Labelled
-from nasprobe.picking.models import Scaled
-from nasprobe.picking.models import as_floats
-from nasprobe.picking.models import outputs_of
+from nasprobe.picking.models import Labelled, Scaled, as_floats, outputs_of
 from nasprobe.picking.objective import UNDEFINED
 from nasprobe.picking.split import LearningProblem
+from nasprobe.registry import SPACES
 from nasprobe.result import Result
 from nasprobe.searching.guide import Guide
 from nasprobe.spaces.mixed import own_space
 from nasprobe.spaces.space import Space
-from nasprobe.registry import SPACES
 
 EPOCHS = {"trial": 20, "semifinal": 60, "final": 150}  # the most in each round
 TRIAL_SHARE, SEMIFINAL_SHARE = 0.22, 0.25  # of the time that is left when the round starts

@@ -19,8 +19,7 @@ from entanglement.common import (
 from entanglement.data import described, resolve_data_dir
 from nasprobe.costs import COSTS, Limits
 from nasprobe.result import NetworkWarning
-from nasprobe.spaces import get_space
-from nasprobe.spaces.space import Space
+from nasprobe.spaces.space import Space, get_space
 
 READING = "label", "target_kind", "group", "time", "drop", "embed", "image_size", "data_dir"
 

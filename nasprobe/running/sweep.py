@@ -18,8 +18,7 @@ from nasprobe.methods.method import Method, Statistics, Summary
 from nasprobe.networks.probe import ModuleProbe, Probe, Unscorable, isolated
 from nasprobe.running.store import key_fields, keyed
 from nasprobe.settings import Protocol
-from nasprobe.spaces.custom import CustomSpace
-from nasprobe.spaces.space import Space, module_probe
+from nasprobe.spaces.space import CustomSpace, Space, module_probe
 
 
 class Job(NamedTuple):

@@ -7,23 +7,17 @@ import inspect
 import math
 import reprlib
 import time
-from collections.abc import Callable
-from collections.abc import Iterator
-from typing import Any
-from typing import NamedTuple
-from entanglement.common import InputError
-from entanglement.common import claim
-from entanglement.common import progress_bar
-from entanglement.common import showing_progress
-from nasprobe.running.keys import is_rebuilt
-from nasprobe.running.store import Store
-from nasprobe.running.store import key_fields
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from entanglement.common import InputError, claim, progress_bar, showing_progress
+from nasprobe.running.store import Store, key_fields
+from nasprobe.running.sweep import is_rebuilt, network_key
 from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import Ranking
-from nasprobe.running.sweep import network_key
 
 Evaluate = Callable[[str], Any]
 

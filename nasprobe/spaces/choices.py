@@ -1,17 +1,14 @@
-"""Spaces in which an architecture is one value for each of some named choices."""
+"""A choice's values, and the labels that stand for them in an architecture's string."""
 
 import random
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
 from entanglement.common import InputError
-from nasprobe.spaces.space import Space
 
 Labels = dict[str, str]
 """The text of each choice's value."""
-MOST_SHOWN = 50
 
 
 class ChoiceValues(dict[str, Any]):
@@ -55,52 +52,6 @@ class ChoiceValues(dict[str, Any]):
             return rng.choice(ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2])
         other = rng.randrange(len(ordered) - 1)
         return ordered[other + (other >= place)]
-
-
-class ChoiceSpace(Space):
-    """A subclass says how labels are joined into a string, and how it is split again."""
-
-    def __init__(self, options: Mapping[str, Iterable[Any]]) -> None:
-        self._values = {name: ChoiceValues(name, values) for name, values in options.items()}
-        self.options = {name: tuple(values.values()) for name, values in self._values.items()}
-
-    @abstractmethod
-    def _join(self, labels: Labels) -> str: ...
-
-    @abstractmethod
-    def _split(self, arch: Any) -> Labels: ...
-
-    def parse(self, arch: Any) -> str:
-        return self._join(self._labels(arch))
-
-    def choices(self, arch: Any) -> dict[str, Any]:
-        return {name: self._values[name][label] for name, label in self._labels(arch).items()}
-
-    def sample(self, rng: random.Random) -> str:
-        return self._join({name: rng.choice(one.labels) for name, one in self._values.items()})
-
-    def mutate(self, arch: str, rng: random.Random) -> str:
-        """Change one choice."""
-        labels = self._labels(arch)
-        if free := [name for name, values in self._values.items() if len(values) > 1]:
-            name = rng.choice(free)
-            labels[name] = self._values[name].neighbour(labels[name], rng)
-        return self._join(labels)
-
-    def _labels(self, arch: Any) -> Labels:
-        is_text = not isinstance(arch, Mapping)
-        given = self._split(arch) if is_text else arch
-        check_names(given, self.options, arch)
-        labels = {}
-        for name, values in self._values.items():
-            is_label = is_text and given[name] in values
-            if (label := given[name] if is_label else values.label_of(given[name])) is None:
-                shown = ", ".join(values.labels[:MOST_SHOWN]) + ", ..." * (len(values) > MOST_SHOWN)
-                raise InputError(
-                    f"Unknown {name} {given[name]!r} in {arch!r}. Choose from: {shown}."
-                )
-            labels[name] = label
-        return labels
 
 
 def check_names(given: Mapping[str, Any], options: Mapping[str, Any], arch: Any) -> None:

@@ -219,6 +219,3 @@ class Staggered(nn.Module):
         padded = nn.functional.pad(maps, (0, right - 1, 0, down - 1))
         even, odd = maps[:, :, ::down, ::right], padded[:, :, down - 1 :: down, right - 1 :: right]
         return torch.cat([self.even(even), self.odd(odd)], 1)
-
-
-DartsCell.__name__ = "Cell"  # as the keys of stored modules have it

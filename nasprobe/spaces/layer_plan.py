@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError, check_choice
 from nasprobe.inputs.tasks import Shape, Task
-from nasprobe.spaces.choices import ChoiceSpace, Labels
+from nasprobe.spaces.choices import Labels
+from nasprobe.spaces.space import ChoiceSpace
 
 SMALLEST_HALVED = 5  # smaller maps keep their size, so that no input runs out of positions
 CONVOLUTIONS: dict[int, Callable[..., nn.Module]] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
@@ -157,9 +158,6 @@ class CellNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.pool(self.blocks(self.stem(images))))
-
-
-CellNetwork.__name__ = "Network"  # as results and the keys of stored modules have it
 
 
 class PlannedSpace(ChoiceSpace):

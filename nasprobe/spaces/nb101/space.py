@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError
 from nasprobe.inputs.tasks import TASKS, Task, resized
+from nasprobe.networks.blocks import CELL_FEATURE_PIXELS, CELL_PIXELS
 from nasprobe.networks.graph import Layer
-from nasprobe.networks.module_probe import ModuleProbe
-from nasprobe.networks.probe import CELL_FEATURE_PIXELS, CELL_PIXELS, Probe
-from nasprobe.protocol import Protocol
+from nasprobe.networks.probe import ModuleProbe, Probe
+from nasprobe.settings import Protocol
 from nasprobe.spaces.layer_plan import ANY_IMAGE, CellNetwork, LayerPlan
 from nasprobe.spaces.nb101.cell import (
     CELLS_PER_STACK,
@@ -129,9 +129,6 @@ class GraphBlock(nn.Module):
         return total
 
 
-GraphBlock.__name__ = "CellBlock"  # as the keys of stored modules have it
-
-
 def _conv_norm_relu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     return LayerPlan(inputs, ANY_IMAGE).convolve(outputs, kernel).batch_norm().relu().build()
 
@@ -159,10 +156,10 @@ class NarrowProbe(ModuleProbe):
         return True
 
     @torch.no_grad()
-    def features(self, draws: range, full_size: bool) -> Tensor:
+    def features(self, inits: range, full_size: bool) -> Tensor:
         task = self.protocol.task if full_size else self._at(CELL_FEATURE_PIXELS)
         batches = self.protocol.batches(task)
-        trunks = (self.network.initialise(number).get_submodule for number in draws)
+        trunks = (self.model(init).get_submodule for init in inits)
         by_init = [
             torch.cat([part("pool")(part("blocks")(part("stem")(batch))) for batch in batches])
             for part in trunks

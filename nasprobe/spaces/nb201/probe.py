@@ -6,26 +6,27 @@ share their weights, so to a convolution they are just more images, and inits ar
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nasprobe.inputs.tasks import resized
+from nasprobe.inputs.tasks import Shape, resized
 from nasprobe.measures.activations import Activations
-from nasprobe.networks.probe import (
+from nasprobe.networks.blocks import (
     CELL_FEATURE_PIXELS,
     CELL_IMAGES,
     CELL_PIXELS,
     BlockMeasures,
-    Probe,
     fullness,
     measure_block,
-    with_perturbed,
 )
-from nasprobe.networks.weights import Draws
-from nasprobe.protocol import Protocol
+from nasprobe.networks.initialisation import KAIMING_GAIN, kaiming_uniform
+from nasprobe.networks.perturbation import with_perturbed
+from nasprobe.networks.probe import Probe
+from nasprobe.settings import Protocol
 from nasprobe.spaces.nb201.cell import (
     CELLS_PER_STAGE,
     EDGES,
@@ -62,6 +63,26 @@ class Outgoing(NamedTuple):
     convolutions: Tensor | None
 
 
+@dataclass(frozen=True)
+class Bank:
+    """The weights of some initialisations, to be run side by side."""
+
+    seed: int
+    inits: range
+    gain: float = KAIMING_GAIN
+    device: str = "cpu"
+
+    def __len__(self) -> int:
+        return len(self.inits)
+
+
+@functools.lru_cache(maxsize=512)  # a few times the 187 places of the network
+def kernels(bank: Bank, place: str, shape: Shape) -> Tensor:
+    """Each initialisation's convolution kernel, joined along the output channels."""
+    drawn = [kaiming_uniform(shape, bank.gain, bank.seed, init, place) for init in bank.inits]
+    return torch.cat(drawn).to(bank.device, memory_format=torch.channels_last)
+
+
 class CellProbe(Probe):
     """Cells with no dead edge. Maps have one row a cell, or a single row while all cells agree."""
 
@@ -74,18 +95,18 @@ class CellProbe(Probe):
     def live_sizes(self) -> list[tuple[int, int]]:
         return [size(cell, self.protocol.task) for cell in self.cells]
 
-    def blocks(self, draws: range, limit: int | None = None) -> BlockMeasures:
-        bank, count = self._bank(draws), min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
-        stem = self.protocol.memo(("stem", draws), lambda: self._perturbed_stem(bank))
+    def blocks(self, inits: range, limit: int | None = None) -> BlockMeasures:
+        bank, count = self._bank(inits), min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
+        stem = self.protocol.memo(("stem", inits), lambda: self._perturbed_stem(bank))
         parts = self._parts(stem, on_cpu=len(self.cells))
         return BlockMeasures(*torch.cat([part._measured(stem, bank, count) for part in parts], 1))
 
-    def features(self, draws: range, full_size: bool) -> Tensor:
+    def features(self, inits: range, full_size: bool) -> Tensor:
         task = self.protocol.task
         side = task.resolution if full_size else CELL_FEATURE_PIXELS
-        bank = self._bank(draws)
+        bank = self._bank(inits)
         batches = self.protocol.batches(resized(task, (task.channels, side, side)))
-        stems = [self._stem(batch.expand(len(draws), *batch.shape), bank) for batch in batches]
+        stems = [self._stem(batch.expand(len(inits), *batch.shape), bank) for batch in batches]
         parts = self._parts(stems[0], on_cpu=1)
         return torch.cat(
             [torch.cat([part._pooled(stem, bank) for stem in stems], 2) for part in parts]
@@ -99,7 +120,7 @@ class CellProbe(Probe):
         starts = range(0, len(self.cells), most)
         return [CellProbe(self.cells[start : start + most], self.protocol) for start in starts]
 
-    def _measured(self, maps: Tensor, bank: Draws, count: int) -> Tensor:
+    def _measured(self, maps: Tensor, bank: Bank, count: int) -> Tensor:
         """Each map is measured as soon as it is made, while it is still in the cache."""
         totals = maps.new_zeros((4, len(self.cells), len(bank)), dtype=torch.float64)
         before = _activations(maps, bank)
@@ -127,21 +148,21 @@ class CellProbe(Probe):
         rows = [row for row, is_chosen in enumerate(chosen) if is_chosen]
         return None if all(chosen) else torch.tensor(rows, device=self.protocol.device)
 
-    def _stem(self, images: Tensor, bank: Draws) -> Tensor:
+    def _stem(self, images: Tensor, bank: Bank) -> Tensor:
         """From ``(inits, images, channels, height, width)``."""
         maps = images.permute(1, 3, 4, 0, 2).flatten(-2).contiguous()[None]
         return self.norm(convolve(maps, bank, "stem", WIDTHS[0], 3))
 
-    def _perturbed_stem(self, bank: Draws) -> Tensor:
+    def _perturbed_stem(self, bank: Bank) -> Tensor:
         task = self.protocol.task
         inputs = self.protocol.inputs(resized(task, (task.channels, CELL_PIXELS, CELL_PIXELS)))
-        batches = [with_perturbed(inputs, CELL_IMAGES, bank.seed, number) for number in bank.numbers]
+        batches = [with_perturbed(inputs, CELL_IMAGES, bank.seed, init) for init in bank.inits]
         return self._stem(torch.stack(batches).to(bank.device), bank)
 
-    def _bank(self, numbers: range) -> Draws:
-        return Draws(self.protocol.seed, numbers, self.protocol.gain, self.protocol.device)
+    def _bank(self, inits: range) -> Bank:
+        return Bank(self.protocol.seed, inits, self.protocol.gain, self.protocol.device)
 
-    def _pooled(self, maps: Tensor, bank: Draws) -> Tensor:
+    def _pooled(self, maps: Tensor, bank: Bank) -> Tensor:
         for block in range(len(WIDTHS) * CELLS_PER_STAGE):
             stage, place = divmod(block, CELLS_PER_STAGE)
             if stage and not place:
@@ -150,14 +171,14 @@ class CellProbe(Probe):
         pooled = _by_init(self.norm(maps).relu_(), bank).mean((3, 4))
         return pooled.expand(len(self.cells), -1, -1, -1)
 
-    def _reduce(self, maps: Tensor, bank: Draws, stage: int) -> Tensor:
+    def _reduce(self, maps: Tensor, bank: Bank, stage: int) -> Tensor:
         width = WIDTHS[stage]
         inner = self.norm(convolve(maps.relu(), bank, f"first {stage}", width, 3, 2))
         inner = self.norm(convolve(inner.relu_(), bank, f"second {stage}", width, 3))
         halved = _as_maps(functional.avg_pool2d(_as_images(maps), 2), maps)
         return inner.add_(convolve(halved, bank, f"shortcut {stage}", width, 1))
 
-    def _cell(self, maps: Tensor, bank: Draws, block: int, filled: Tensor | None = None) -> Tensor:
+    def _cell(self, maps: Tensor, bank: Bank, block: int, filled: Tensor | None = None) -> Tensor:
         """Run one cell, adding the `fullness` of each convolution's input to ``filled``."""
         width = WIDTHS[block // CELLS_PER_STAGE]
         sums = [NodeSum(len(self.cells)) for _ in range(OUTPUT + 1)]
@@ -223,7 +244,7 @@ def cells_that_fit(stem: Tensor) -> int | None:
     return max(1, (torch.cuda.mem_get_info(gpu)[0] + cached) // (MAPS_HELD * stem.nbytes))
 
 
-def _activations(maps: Tensor, bank: Draws) -> Activations:
+def _activations(maps: Tensor, bank: Bank) -> Activations:
     return Activations.of(_by_init(maps, bank))
 
 
@@ -232,9 +253,9 @@ def _select(maps: Tensor, rows: Rows) -> Tensor:
 
 
 def convolve(
-    maps: Tensor, bank: Draws, place: str, width: int, kernel: int, stride: int = 1
+    maps: Tensor, bank: Bank, place: str, width: int, kernel: int, stride: int = 1
 ) -> Tensor:
-    weight = bank.weight(place, (width, maps.shape[-1] // len(bank), kernel, kernel))
+    weight = kernels(bank, place, (width, maps.shape[-1] // len(bank), kernel, kernel))
     result = torch.conv2d(_as_images(maps), weight, None, stride, kernel // 2, 1, len(bank))
     return _as_maps(result, maps)
 
@@ -291,7 +312,7 @@ def average_3x3(maps: Tensor) -> Tensor:
     return _as_maps(sums, maps).mul_(shares)
 
 
-def _by_init(maps: Tensor, bank: Draws) -> Tensor:
+def _by_init(maps: Tensor, bank: Bank) -> Tensor:
     """View as ``(cells, inits, images, height, width, channels)``."""
     return maps.unflatten(-1, (len(bank), -1)).movedim(-2, 1)
 

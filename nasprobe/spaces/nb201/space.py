@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from entanglement.common import InputError
 from nasprobe.inputs.tasks import Task
 from nasprobe.networks.probe import Probe
-from nasprobe.protocol import Protocol
+from nasprobe.settings import Protocol
 from nasprobe.spaces.choices import check_names
 from nasprobe.spaces.layer_plan import ANY_IMAGE, CellNetwork, LayerPlan
 from nasprobe.spaces.nb201 import cell
@@ -129,9 +129,6 @@ class DenseBlock(nn.Module):
             ]
             nodes.append(sum(arriving[1:], arriving[0]) if arriving else torch.mul(inputs, 0))
         return nodes[-1]
-
-
-DenseBlock.__name__ = "CellBlock"  # as the keys of stored modules have it
 
 
 class Reduction(nn.Module):

@@ -15,8 +15,8 @@ from nasprobe.picking.candidates import (
     work_of,
 )
 from nasprobe.searching.meter import Meter
-from nasprobe.spaces import get_space
 from nasprobe.spaces.mixed import MixedSpace
+from nasprobe.spaces.space import get_space
 
 
 def test_the_data_and_the_time_set_the_range():

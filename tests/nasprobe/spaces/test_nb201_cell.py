@@ -1,16 +1,15 @@
 import csv
 import itertools
+
 import numpy as np
 import pytest
 import torch
-from nasprobe import InputError
-from nasprobe import Scorer
-from nasprobe import Task
-from nasprobe import build
+
+from nasprobe import InputError, Scorer, Task, build
 from nasprobe.inputs.tasks import TASKS
+from nasprobe.networks.survey import count_size
 from nasprobe.spaces.nb201 import cell
 from nasprobe.spaces.nb201.cell import without_dead_edges
-from nasprobe.networks.survey import count_size
 from nasprobe.spaces.space import get_space
 
 SPACE = get_space("nb201")

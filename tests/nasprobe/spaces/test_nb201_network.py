@@ -1,20 +1,23 @@
 import dataclasses
 from types import SimpleNamespace
+
 import pytest
 import torch
 from torch import nn
-from nasprobe import Scorer
-from nasprobe import Task
-from nasprobe import build
+
+from nasprobe import Scorer, Task, build
 from nasprobe.networks.network import Network
+from nasprobe.networks.probe import ModuleProbe
 from nasprobe.spaces.nb201 import cell
 from nasprobe.spaces.nb201.cell import without_dead_edges
-from nasprobe.spaces.nb201.probe import MAPS_HELD
-from nasprobe.spaces.nb201.probe import CellProbe
-from nasprobe.spaces.nb201.probe import batch_norm_at_once
-from nasprobe.spaces.nb201.probe import cells_that_fit
-from nasprobe.networks.initialisation import Draws
-from nasprobe.networks.probe import ModuleProbe
+from nasprobe.spaces.nb201.probe import (
+    MAPS_HELD,
+    Bank,
+    CellProbe,
+    batch_norm_at_once,
+    cells_that_fit,
+    kernels,
+)
 from nasprobe.spaces.space import get_space
 
 SPACE = get_space("nb201")
@@ -42,9 +45,9 @@ def places(arch):
         yield from (f"cell {block} edge {edge}" for edge in edges)
 
 
-def with_bank_weights(model, arch, draws):
+def with_bank_weights(model, arch, bank):
     for layer, place in zip(convolutions(model), places(arch), strict=True):
-        layer.weight.data = draws.weight(place, tuple(layer.weight.shape)).contiguous()
+        layer.weight.data = kernels(bank, place, tuple(layer.weight.shape)).contiguous()
     return model
 
 
@@ -54,9 +57,9 @@ def test_features_equal_xautodl(batch_norm, task, xautodl_network):
     protocol = protocol_of(batch_norm=batch_norm, task=task)
     (images,) = protocol.batches(protocol.task)
     for arch in SPREAD[:: 1 if task == "cifar10" else 3]:
-        draws = Draws(0, range(2, 3))
-        reference = with_bank_weights(xautodl_network(arch), arch, draws)
-        module = with_bank_weights(build(arch), arch, draws)
+        bank = Bank(0, range(2, 3))
+        reference = with_bank_weights(xautodl_network(arch), arch, bank)
+        module = with_bank_weights(build(arch), arch, bank)
         with torch.no_grad():
             expected = reference.train(batch_norm == "batch")(images)[0]
             module.train(batch_norm == "batch").classifier = nn.Identity()
@@ -69,7 +72,7 @@ def test_features_equal_xautodl(batch_norm, task, xautodl_network):
 @pytest.mark.parametrize("arch", [SPREAD[0], SPREAD[1], SPREAD[7], "pool skip 3x3 1x1 skip pool"])
 def test_the_fast_probe_equals_the_general_path_on_equal_weights(arch, monkeypatch):
     def initialise(network, number, *_, **__):
-        return with_bank_weights(network.model, arch, Draws(0, range(number, number + 1)))
+        return with_bank_weights(network.model, arch, Bank(0, range(number, number + 1)))
 
     monkeypatch.setattr(Network, "initialise", initialise)
     task = Task("small", 10, 16)
@@ -115,12 +118,12 @@ def test_a_state_dict_from_xautodl_loads(arch, xautodl_network):
         ours.load_state_dict(xautodl_network(SPACE.parse(["skip"] * 6)).state_dict())
 
 
-def test_cells_and_draws_run_together_equal_those_run_alone(monkeypatch):
-    """This is the code that a GPU runs: many cells, grouped draws, and one BatchNorm for all."""
+def test_cells_and_inits_run_together_equal_those_run_alone(monkeypatch):
+    """This is the code that a GPU runs: many cells, grouped inits, and one BatchNorm for all."""
     protocol = protocol_of()
     alone = [[CellProbe([one], protocol), range(draw, draw + 1)] for one in LIVE for draw in (0, 1)]
-    features = torch.cat([probe.features(draws, False)[0] for probe, draws in alone])
-    blocks = torch.cat([torch.stack(probe.blocks(draws), -1)[0] for probe, draws in alone])
+    features = torch.cat([probe.features(inits, False)[0] for probe, inits in alone])
+    blocks = torch.cat([torch.stack(probe.blocks(inits), -1)[0] for probe, inits in alone])
 
     monkeypatch.setattr("nasprobe.spaces.nb201.probe.batch_norm", batch_norm_at_once)
     monkeypatch.setattr("nasprobe.spaces.nb201.probe.cells_that_fit", lambda stem: 4)
@@ -133,7 +136,7 @@ def test_cells_and_draws_run_together_equal_those_run_alone(monkeypatch):
 
 def test_a_full_batch_of_128_equals_xautodl(xautodl_network):
     protocol = Scorer(samples=128).protocol
-    reference = with_bank_weights(xautodl_network(SPREAD[0]), SPREAD[0], Draws(0, range(1)))
+    reference = with_bank_weights(xautodl_network(SPREAD[0]), SPREAD[0], Bank(0, range(1)))
     with torch.no_grad():
         expected = reference(*protocol.batches(protocol.task))[0]
     found = SPACE.fast_probe(SPREAD[:1], protocol).features(range(1), True)[0, 0]
@@ -141,13 +144,13 @@ def test_a_full_batch_of_128_equals_xautodl(xautodl_network):
 
 
 def test_weights_are_kaiming_uniform_and_differ_by_draw_place_and_seed():
-    draws = Draws(0, range(2))
-    first, second = draws.weight("a", (64, 64, 3, 3)).chunk(2)
+    bank = Bank(0, range(2))
+    first, second = kernels(bank, "a", (64, 64, 3, 3)).chunk(2)
     bound = (6 / (64 * 9)) ** 0.5
     assert first.abs().max().item() == pytest.approx(bound, rel=1e-3)
     assert first.std().item() == pytest.approx(bound / 3**0.5, rel=0.02)
-    elsewhere = draws.weight("b", (64, 64, 3, 3))[:64]
-    reseeded = dataclasses.replace(draws, seed=1).weight("a", (64, 64, 3, 3))[:64]
+    elsewhere = kernels(bank, "b", (64, 64, 3, 3))[:64]
+    reseeded = kernels(dataclasses.replace(bank, seed=1), "a", (64, 64, 3, 3))[:64]
     assert not any(torch.equal(first, other) for other in (second, elsewhere, reseeded))
 
 

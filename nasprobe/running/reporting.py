@@ -1,40 +1,16 @@
-"""What a reader of some results should be told about them."""
+"""What is said beside some results: the settings that repeat the run, and the caveats."""
 
 from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, Any
 
-from entanglement.common import plain
+from entanglement.common import VERSION
 from nasprobe.result import NOT_FINITE, Result, undefined_score
-from nasprobe.running.runner import Runner
-from nasprobe.running.sweep import is_rebuilt
 
-COMPARED = (
-    *("space", "task_shape", "input_shape", "classes", "seed"),
-    *("gain", "batch_norm", "blocks", "features"),
-)
+if TYPE_CHECKING:
+    from nasprobe.running.runner import Runner
 
 
-def calibration_warnings(scorer: Runner) -> list[str]:
-    """Where the calibration was made under other settings, or can't be trusted."""
-    if (fitted := scorer.calibration) is None:
-        return []
-    now = plain(scorer.settings)
-    changes = [
-        f"{name} {fitted.settings[name]} and not {now[name]}"
-        for name in COMPARED
-        if fitted.settings.get(name, now[name]) != now[name]
-    ]
-    digests = {"images_digest", "targets_digest"} & fitted.settings.keys() & now.keys()
-    if not changes and any(fitted.settings[name] != now[name] for name in digests):
-        changes = ["other data"]
-    keys = fitted.settings.get("networks", ())
-    if not changes and not all(is_rebuilt(scorer.space, key, scorer.protocol) for key in keys):
-        changes = [f"other networks than the space {now['space']} now builds"]
-    advice = "It may rank worse here: use the options that it was made with."
-    moved = [f"The calibration was made with {', '.join(changes)}. {advice}"] * bool(changes)
-    return moved + fitted.warnings
-
-
-def warnings_about(scorer: Runner, results: list[Result]) -> list[str]:
+def warnings_about(scorer: "Runner", results: list[Result]) -> list[str]:
     """Why values are missing, and what was not read as it was given."""
     method, protocol = scorer.method, scorer.protocol
     warnings = [*protocol.data.warnings, *scorer.store_warnings, *scorer.calibration_warnings]
@@ -78,3 +54,24 @@ def warnings_about(scorer: Runner, results: list[Result]) -> list[str]:
             "paper's second rule says little. The paper used --dataset cifar10."
         )
     return warnings
+
+
+def settings_of(scorer: "Runner", options: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """The options as they were given, with the defaults that the scorer filled in."""
+    from entanglement.data import resolve_data_dir
+
+    protocol = scorer.protocol
+    plug_ins = {
+        name: options[name] for name in ("space", "method") if ":" in str(options.get(name))
+    }
+    return {
+        "version": VERSION,
+        **options,
+        **scorer.settings,
+        **plug_ins,
+        "dataset": None if protocol.data.is_stand_in else protocol.data.name,
+        "data_dir": resolve_data_dir(options.get("data_dir")),
+        "device": protocol.device,
+        "jobs": protocol.jobs,
+        **more,
+    }
