@@ -75,8 +75,8 @@ def spared() -> None:
     for device, times, limit, _ in device_limits():
         timed = set()
 
-        def look_up(specimen, times=times, timed=timed):
-            timed.add(arch := specimen.build.args[0])
+        def look_up(probe, times=times, timed=timed):
+            timed.add(arch := probe.build.args[0])
             return times[arch]
 
         every = scorer.rank(None, where=lambda arch, t=times, most=limit: t[arch] <= most).arch

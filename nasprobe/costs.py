@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from entanglement.common import InputError, check_choice
 
 if TYPE_CHECKING:
-    from nasprobe.networks.probe import Specimen
+    from nasprobe.networks.probe import ModuleProbe
 
 MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 MICROSECONDS = {"us": 1, "\N{GREEK SMALL LETTER MU}s": 1, "ms": 10**3, "": 10**3, "s": 10**6}
@@ -58,8 +58,8 @@ class Cost(NamedTuple):
     unit: str
     parse: Callable[[str, Limit], float]
     example: str
-    measure: Callable[[Specimen], float]
-    remeasure: Callable[[Specimen], float] | None = None
+    measure: Callable[[ModuleProbe], float]
+    remeasure: Callable[[ModuleProbe], float] | None = None
     """For a cost that is slow to measure and noisy, the more careful way that finalists get."""
 
 

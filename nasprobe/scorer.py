@@ -26,6 +26,7 @@ from entanglement.measures import REFERENCE_ALPHA
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES, labelled_samples, probing_samples
 from nasprobe.inputs.tasks import DATA, Task, check_shape, get_task, named_task, resized
+from nasprobe.inputs.whole_data import WholeData
 from nasprobe.measures.features import check_alpha
 from nasprobe.methods.calibration import (
     Calibration,
@@ -41,7 +42,6 @@ from nasprobe.running.runner import Runner
 from nasprobe.running.sweep import Job, is_rebuilt, network_key
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.ranking import checked_plot, rank_space
-from nasprobe.searching.whole_data import WholeData
 from nasprobe.settings import Protocol
 from nasprobe.spaces.layer_plan import PlannedSpace
 from nasprobe.spaces.space import Space, get_space, module_probe
@@ -182,10 +182,10 @@ class Scorer(Runner):
                 "Use it with geometry or with one of the paper's measures."
             )
         fitted = None if calibration is None else load_calibration(calibration, method)
-        self.whole_data = WholeData(dataset if example is None else example, reading, store)
-        super().__init__(Job(space, method, protocol, fitted), store, scheduler)
+        whole = WholeData(dataset if example is None else example, reading, store)
+        super().__init__(Job(space, method, protocol, fitted), whole, store, scheduler)
         if refitted := self._refitted():
-            super().__init__(Job(space, method, protocol, refitted), store, scheduler)
+            super().__init__(Job(space, method, protocol, refitted), whole, store, scheduler)
         self.calibration_warnings = _calibration_warnings(self)
         for text in self.calibration_warnings:
             warnings.warn(text, NetworkWarning, stacklevel=2)

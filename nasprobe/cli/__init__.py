@@ -1,4 +1,4 @@
-"""The ``nasprobe`` command. Each subcommand is one file here."""
+"""The ``nasprobe`` command."""
 
 import sys
 from pathlib import Path

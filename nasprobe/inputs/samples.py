@@ -56,7 +56,7 @@ class Samples:
     """Distinct samples in random order.
 
     Attributes:
-        tasks: The ways to read them, likeliest first: ``(N, 28, 28)`` may be images or series.
+        tasks: The ways to take them, likeliest first: ``(N, 28, 28)`` may be images or series.
         values: As images ``(N, C, H, W)`` or standardised vectors, if they can be read so.
         given: As they came, if a model may take them so: series, token ids, tuples and dicts.
         ids: Whole numbers from a file or a table, for a network that takes only token ids.
@@ -112,7 +112,7 @@ class Samples:
             f"{own.input_shape}. Give data of the form that it takes."
         )
 
-    def readings_of(self, task: Task) -> tuple[Task, ...]:
+    def tasks_for(self, task: Task) -> tuple[Task, ...]:
         """Of several tensors, all but the first may be masks or extras that a model never takes."""
         is_single = self.given is None or isinstance(self.given, Tensor)
         return (task,) if is_single else (task, replace(task, name=FIRST_INPUT))

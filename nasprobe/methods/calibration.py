@@ -9,13 +9,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from entanglement.common import InputError, checked_output, plain, to_json, user_path, write_text
 from nasprobe.measures.agreement import spearman, standard_ranks
-from nasprobe.measures.regression import regress, similarity
 from nasprobe.methods.method import Method
 from nasprobe.result import Result
 
@@ -29,6 +28,9 @@ PRIOR_SLOPES = 0.55, 0.8, 1.0  # how well the general score may correlate with a
 # among a few networks it may well follow the results by chance.
 TELLING_SPREAD = 0.5
 TRUSTED = 0.1  # the least that a correlation's 95% interval must clear
+# The Gaussian process is averaged over these.
+SIGNALS = (0.3, 1.0)
+NOISES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 LABEL_TERM = "label_term"
 SUMMARY_TERMS = ("isotropy", "capacity", "linearity", "instability", "size", "dimension")
 
@@ -104,7 +106,7 @@ class Calibration:
 
     def scores(self, results: Sequence[Result]) -> np.ndarray:
         """In standard deviations of the accuracies' ranks, about their middle."""
-        return self.predict([readings_of(result) for result in results])
+        return self.predict([statistics_of(result) for result in results])
 
     def predict(self, rows: Sequence[Mapping[str, float]]) -> np.ndarray:
         if rows and ("log_layers" in rows[0]) != self.settings["reads_layers"]:
@@ -217,7 +219,7 @@ def _from_json(saved: dict[str, Any], path: str) -> Calibration:
     return Calibration(count, settings=settings, names=names, path=path, **figures | arrays | given)
 
 
-def readings_of(summary: Result | Mapping[str, Any]) -> dict[str, float]:
+def statistics_of(summary: Result | Mapping[str, Any]) -> dict[str, float]:
     """The uncalibrated score first, then all else that is known of a result or a summary."""
     if isinstance(summary, Result):
         summary = {"score": summary.score, **summary.details, "readings": summary.readings}
@@ -232,7 +234,7 @@ def fit_calibration(
     settings: Mapping[str, Any] | None = None,
 ) -> Calibration:
     """From results that are all ``ok``. With few of them it stays close to the general score."""
-    rows, ranks = [readings_of(result) for result in results], standard_ranks(accuracies)
+    rows, ranks = [statistics_of(result) for result in results], standard_ranks(accuracies)
     names = list(dict.fromkeys(name for row in rows for name in row))
     table = _table(rows, names)
     table = np.where(np.isfinite(table), table, np.ma.masked_invalid(table).mean(0).filled(0))
@@ -267,3 +269,43 @@ def _scaled(table: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     centre, spread, tamed_centre, tamed_spread = scaling
     points = (np.arcsinh((table - centre) / spread) - tamed_centre) / tamed_spread
     return np.where(np.isfinite(points), points, 0)
+
+
+class GaussianProcess(NamedTuple):
+    """It predicts ``x @ slopes + similarity(x, points) @ bumps``."""
+
+    slopes: np.ndarray
+    bumps: np.ndarray
+    left_out: np.ndarray
+    """The prediction for each point from all the others."""
+
+
+def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The exponential kernel, for columns whose variances are 1 on average."""
+    squares = (first**2).sum(1)[:, None] + (second**2).sum(1) - 2 * first @ second.T
+    return 2 * np.exp(-np.sqrt(squares.clip(0) / first.shape[1]) / 2)
+
+
+def regress(points: np.ndarray, targets: np.ndarray, priors: Sequence[float]) -> GaussianProcess:
+    """The kernel is half linear and half exponential.
+
+    The prior mean is the first column of ``points``, times one of the ``priors``. Each mix of
+    signal, noise and prior counts by its likelihood.
+    """
+    linear = points @ points.T / points.shape[1]
+    values, axes = np.linalg.eigh((linear + similarity(points, points)) / 2)
+    signal, noise, prior = np.array(list(itertools.product(SIGNALS, NOISES, priors))).T[..., None]
+    variances = signal * values.clip(0) + noise
+    residuals = targets - prior * points[:, 0]
+    rotated = residuals @ axes
+    duals = (rotated / variances) @ axes.T
+    bumps = signal / 2 * duals
+    slopes = bumps @ points / points.shape[1]
+    slopes[:, :1] += prior
+    # Each fit centres the others, whose mean would otherwise point away from the one left out.
+    others = (residuals.sum(1, keepdims=True) - residuals) / (len(targets) - 1)
+    precisions, of_ones = (1 / variances) @ (axes**2).T, (axes.sum(0) / variances) @ axes.T
+    left_out = targets - duals / precisions - others * (1 - of_ones / precisions)
+    likelihoods = -(rotated**2 / variances + np.log(variances)).sum(1) / 2
+    weights = np.exp(likelihoods - likelihoods.max())
+    return GaussianProcess(*(np.average(fits, 0, weights) for fits in (slopes, bumps, left_out)))

@@ -23,7 +23,7 @@ from nasprobe.networks.profile import profile
 from nasprobe.networks.separation import separations
 from nasprobe.networks.stages import (
     Route,
-    Units,
+    StageUnits,
     carried_shares,
     routes_to,
     stage_units,
@@ -197,7 +197,7 @@ class Structure:
         ]
         return math.log(constants.unmixed + (1 - constants.unmixed) * _mean(seen))
 
-    def _worth(self, units: Units, constants: Constants) -> float:
+    def _worth(self, units: StageUnits, constants: Constants) -> float:
         curve = units.bend.curve
         gate = 1 if units.bend.operation in MAXIMA else constants.product
         nonlinearity = (

@@ -5,7 +5,6 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,7 +21,6 @@ from entanglement.common import (
 from nasprobe.inputs.batches import Batch, copied_to, count, take
 from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.networks.blocks import CELL_IMAGES, BlockMeasures, Taps, named_modules, read_blocks
-from nasprobe.networks.copying import private_copy
 from nasprobe.networks.digest import Calls, Log
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.guessing import likely_tasks
@@ -97,7 +95,7 @@ class ModuleProbe(Probe):
     @cached_property
     def survey(self) -> Survey:
         tasks = [self.task] if self.task else likely_tasks(self.network.model, self.protocol)
-        ways = (way for task in tasks for way in self.protocol.data.readings_of(task))
+        ways = (way for task in tasks for way in self.protocol.data.tasks_for(task))
         wanted = self.network.initialised
         surveyed = survey(self.network, self.protocol, ways)
         if wanted:  # the survey runs on the first weights, and a method may have asked for others
@@ -119,6 +117,31 @@ class ModuleProbe(Probe):
     def size(self) -> tuple[int, int]:
         """Every parameter, and the multiply-adds for one sample."""
         return self._size() if self._size else (self.survey.params, self.survey.flops)
+
+    def latency_ms(self, runs: int, seconds: float) -> float:
+        """The median time for one sample on one thread, over at least so many runs and seconds."""
+        device = resolve_device(self.protocol.device)
+        sample = take(self.protocol.inputs(self.task or self.survey.task), slice(1))
+        with own_random_state(device=str(device)), torch_threads(1):
+            model = self.build().to(device, torch.float32).eval()
+
+            def timed_run() -> float:
+                batch = copied_to(str(device), sample)
+                start = time.perf_counter()
+                call(model, batch)
+                if device.type == "cuda":
+                    torch.cuda.synchronize(device)
+                return time.perf_counter() - start
+
+            with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+                for _ in range(WARM_UP_RUNS):
+                    timed_run()
+                times = [timed_run() for _ in range(runs)]
+                remaining = seconds - sum(times)
+                while remaining > 0:
+                    times.append(timed_run())
+                    remaining -= times[-1]
+        return 1000 * statistics.median(times)
 
     def digest(self, with_training: bool) -> str:
         """It differs for any two networks that could get different results.
@@ -280,45 +303,3 @@ def isolated(protocol: Protocol, runs_modules: bool = True) -> Iterator[None]:
         if runs_modules:
             stack.enter_context(own_random_state(protocol.seed, protocol.device))
         yield
-
-
-@dataclass(frozen=True)
-class Specimen:
-    """``build`` gives a module for ``task``, and ``size`` its parameters and multiply-adds."""
-
-    build: Callable[[], nn.Module]
-    size: Callable[[], tuple[int, int]]
-    task: Task
-    protocol: Protocol
-
-    @classmethod
-    def of_model(cls, model: nn.Module, protocol: Protocol) -> "Specimen":
-        """Takes over ``model``, on the input that it is scored on."""
-        with isolated(protocol):
-            survey = ModuleProbe(lambda: private_copy(model), protocol).survey
-        return cls(lambda: model, lambda: (survey.params, survey.flops), survey.task, protocol)
-
-    def latency_ms(self, runs: int, seconds: float) -> float:
-        """The median time for one sample on one thread, over at least so many runs and seconds."""
-        device = resolve_device(self.protocol.device)
-        sample = take(self.protocol.inputs(self.task), slice(1))
-        with own_random_state(device=str(device)), torch_threads(1):
-            model = self.build().to(device, torch.float32).eval()
-
-            def timed_run() -> float:
-                batch = copied_to(str(device), sample)
-                start = time.perf_counter()
-                call(model, batch)
-                if device.type == "cuda":
-                    torch.cuda.synchronize(device)
-                return time.perf_counter() - start
-
-            with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-                for _ in range(WARM_UP_RUNS):
-                    timed_run()
-                times = [timed_run() for _ in range(runs)]
-                remaining = seconds - sum(times)
-                while remaining > 0:
-                    times.append(timed_run())
-                    remaining -= times[-1]
-        return 1000 * statistics.median(times)

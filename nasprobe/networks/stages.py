@@ -17,7 +17,7 @@ WIDENING = 32  # a part counts up to this many times the width of the narrowest 
 BLUR_KEPT = 0.75  # a ReLU's output is about three quarters linear, and the rest is new detail
 
 
-class Units(NamedTuple):
+class StageUnits(NamedTuple):
     """Outputs of one use of a layer, and the first nonlinear step that they reach."""
 
     number: float
@@ -27,7 +27,7 @@ class Units(NamedTuple):
     """The share of them that moved when one value of the input did."""
 
 
-def stage_units(nodes: Sequence[Node]) -> Iterator[Units]:
+def stage_units(nodes: Sequence[Node]) -> Iterator[StageUnits]:
     """Each output is a unit at most once, and outputs that are added together are one."""
     unbent: dict[Node, float] = {}
     held: dict[Node, dict[Node, float]] = {}  # the share of each layer's outputs in a node
@@ -41,7 +41,9 @@ def stage_units(nodes: Sequence[Node]) -> Iterator[Units]:
                     outputs[use] = taken * use.size
             if total := sum(outputs.values()):
                 merged = min(widths[read.node] * read.share / total, 1)
-                yield from (Units(merged * n, use, node, changed) for use, n in outputs.items())
+                yield from (
+                    StageUnits(merged * n, use, node, changed) for use, n in outputs.items()
+                )
         if node.step is Step.LAYER:
             unbent[node], held[node], widths[node] = 1.0, {node: 1.0}, node.size
             continue

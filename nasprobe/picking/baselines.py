@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from entanglement.data import choose_rows
 from nasprobe.costs import COSTS, Limits
-from nasprobe.networks.probe import Specimen
+from nasprobe.networks.probe import ModuleProbe
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled
 from nasprobe.picking.objective import Marks
@@ -107,9 +107,9 @@ def _costs(model: Scaled, scorer: Scorer, limits: Limits) -> dict[str, float] | 
     flops = sum(part.weight.numel() for part in parts if isinstance(part, nn.Linear))
     flops += sum(len(part.roots) * part.depth for part in parts if isinstance(part, Trees))
     size = sum(map(torch.numel, model.parameters())), flops
-    specimen = Specimen(lambda: copy.deepcopy(model), lambda: size, protocol.task, protocol)
+    probe = ModuleProbe(lambda: copy.deepcopy(model), protocol, protocol.task, lambda: size)
     costs = {
-        name: (COSTS[name].remeasure or COSTS[name].measure)(specimen)
+        name: (COSTS[name].remeasure or COSTS[name].measure)(probe)
         for name in ("params", "flops", *limits)
     }
     fits = all(costs[name] <= most for name, most in limits.items())

@@ -13,6 +13,7 @@ import numpy as np
 from torch import nn
 
 from entanglement.common import InputError
+from nasprobe.inputs.whole_data import WholeData
 from nasprobe.methods.calibration import Calibration
 from nasprobe.methods.method import Method, Summary
 from nasprobe.networks.copying import private_copy
@@ -35,10 +36,14 @@ class Runner:
         screening: A scorer with the method's cheap part, if it has one.
     """
 
-    whole_data: Any
-
-    def __init__(self, job: Job, store: str | os.PathLike | None, scheduler: str | None) -> None:
-        self._job, self._scheduler = job, scheduler
+    def __init__(
+        self,
+        job: Job,
+        whole_data: WholeData,
+        store: str | os.PathLike | None,
+        scheduler: str | None,
+    ) -> None:
+        self._job, self.whole_data, self._scheduler = job, whole_data, scheduler
         self._store = None if store is None else Store(store, job.settings())
         self._cache: OrderedDict[str, Summary] = OrderedDict()
         self.networks_run = 0
@@ -51,9 +56,10 @@ class Runner:
             self.screening = self._with(method=screen, protocol=cheap)
 
     def _with(self, **changes: Any) -> Self:
-        """A copy for another `Job`, which shares only the store."""
+        """A copy for another `Job`, which shares only the data and the store."""
         other = copy.copy(self)
-        Runner.__init__(other, self._job._replace(**changes), self.store, self._scheduler)
+        job = self._job._replace(**changes)
+        Runner.__init__(other, job, self.whole_data, self.store, self._scheduler)
         return other
 
     @property

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from entanglement.common import InputError, progress_bar, run_tasks
-from nasprobe.methods.calibration import Calibration, readings_of
+from nasprobe.methods.calibration import Calibration, statistics_of
 from nasprobe.methods.method import Method, Statistics, Summary
 from nasprobe.networks.probe import ModuleProbe, Probe, Unscorable, isolated
 from nasprobe.running.store import key_fields, keyed
@@ -146,7 +146,7 @@ def _summary(job: Job, parts: Sequence[Part]) -> Summary:
     def summarise(kept: Statistics) -> Summary:
         summary = method.summarise_draws(kept, job.protocol)
         if job.calibration and math.isfinite(general := summary["score"]):
-            score = job.calibration.predict([readings_of(summary)]).item()
+            score = job.calibration.predict([statistics_of(summary)]).item()
             return summary | {"score": score, "general_score": general}
         return summary
 

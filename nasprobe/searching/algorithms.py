@@ -18,7 +18,7 @@ from entanglement.common import (
 )
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.result import OK, Result
-from nasprobe.scorer import Scorer
+from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
 from nasprobe.searching.meter import Meter
@@ -37,7 +37,7 @@ MIN_SHORTLIST = 10
 
 
 def search(
-    scorer: Scorer,
+    scorer: Runner,
     algorithm: str = "evolution",
     budget: int | None = None,
     *,
@@ -72,7 +72,7 @@ def search(
         baseline: An architecture of the space to start from. It adds the column ``gain``, and its
             own row is in ``attrs["baseline"]``.
     """
-    if not isinstance(scorer, Scorer):
+    if not isinstance(scorer, Runner):
         raise InputError(f"search takes a Scorer, as in search(Scorer('nb201')), not {scorer!r}.")
     limits = Limits.parse(
         where, max_params=max_params, max_flops=max_flops, max_latency=max_latency, **other_limits
@@ -108,7 +108,7 @@ def run_search(
     return replace(ranking, baseline=own, columns={**columns, **ranking.columns})
 
 
-def _measured_baseline(scorer: Scorer, baseline: Any) -> Result:
+def _measured_baseline(scorer: Runner, baseline: Any) -> Result:
     if isinstance(baseline, nn.Module):
         raise InputError(
             "baseline must be an architecture of the space, since the search varies its choices. "
@@ -124,13 +124,13 @@ def checked_budget(algorithm: str, budget: int | None) -> tuple[str, int]:
     return algorithm, BUDGETS[algorithm] if budget is None else check_integer("budget", budget, 1)
 
 
-def _random(scorer: Scorer, candidates: Candidates, budget: int, start: str | None) -> list[Result]:
+def _random(scorer: Runner, candidates: Candidates, budget: int, start: str | None) -> list[Result]:
     given = [start] if start and candidates.take(start) else []
     return scorer.measure_many([*given, *candidates.sample(budget - len(given))])
 
 
 def _evolution(
-    scorer: Scorer, candidates: Candidates, budget: int, start: str | None
+    scorer: Runner, candidates: Candidates, budget: int, start: str | None
 ) -> list[Result]:
     """Mutate the best of a random few of the population; the oldest member makes room.
 

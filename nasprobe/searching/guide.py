@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from entanglement.common import InputError
 from nasprobe.measures.agreement import standard_ranks
-from nasprobe.methods.calibration import MIN_CALIBRATED, fit_calibration, readings_of
+from nasprobe.methods.calibration import MIN_CALIBRATED, fit_calibration, statistics_of
 from nasprobe.result import OK, Result, undefined_score
 from nasprobe.searching.candidates import Candidates
 
@@ -142,7 +142,7 @@ class Guide:
         for result in results:
             if result.status == OK and result.score > undefined:
                 self.pool.append(result)
-                self._statistics.append(readings_of(result))
+                self._statistics.append(statistics_of(result))
                 chosen = self.space.choices(self.space.simplify(result.arch) or result.arch)
                 self._places.append([scale.place(chosen[n]) for n, scale in self._scales.items()])
 

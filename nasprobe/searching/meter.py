@@ -12,9 +12,10 @@ from torch import nn
 
 from entanglement.common import InputError, check_choice
 from nasprobe.costs import COSTS, Limits
-from nasprobe.networks.probe import Specimen
+from nasprobe.networks.probe import ModuleProbe, isolated
 from nasprobe.result import Result
 from nasprobe.running.runner import Runner
+from nasprobe.spaces.space import module_probe
 
 # A timing is spared where this many networks of the nearest sizes all miss, or all meet, the
 # limit by this factor. benchmarks/limits.py shows what that saves and what it overlooks.
@@ -45,7 +46,7 @@ class Meter:
         self.names = [name for name in COSTS if name in limits or name == self.front]
         self.noisy = {name: again for name in self.names if (again := COSTS[name].remeasure)}
         self._models = models
-        self._specimen = functools.lru_cache(maxsize=1)(self._new_specimen)
+        self._probe = functools.lru_cache(maxsize=1)(self._new_probe)
         self._passes = functools.cache(limits.where or (lambda arch: True))
         self._costs: dict[str, dict[str, float]] = defaultdict(dict)
         self._noisy_archs: dict[str, list[str]] = {name: [] for name in self.noisy}
@@ -59,7 +60,7 @@ class Meter:
     def cost(self, arch: str, name: str) -> float:
         costs = self._costs[arch]
         if name not in costs:
-            costs[name] = COSTS[name].measure(self._specimen(arch))
+            costs[name] = COSTS[name].measure(self._probe(arch))
             if name in self.noisy:
                 self._noisy_archs[name].append(arch)
                 self._size(arch)
@@ -98,7 +99,7 @@ class Meter:
         if carefully and arch not in self._confirmed:
             self._confirmed.add(arch)
             for name, remeasure in self.noisy.items():
-                self._costs[arch][name] = remeasure(self._specimen(arch))
+                self._costs[arch][name] = remeasure(self._probe(arch))
         return all(self.cost(arch, name) <= self.limits.get(name, math.inf) for name in self.names)
 
     def fields(self, arch: str) -> dict[str, float]:
@@ -114,14 +115,17 @@ class Meter:
         seen = (c for arch, c in self._costs.items() if counts(arch) and self.passes(arch))
         return self.limits.unmet(seen, among or f"those tried from {space.name}")
 
-    def _new_specimen(self, arch: str) -> Specimen:
+    def _new_probe(self, arch: str) -> ModuleProbe:
+        """Of the network as it would be deployed: a user's model has its own weights."""
         space, protocol = self.scorer.space, self.scorer.protocol
         if self._models:
-            return Specimen.of_model(self._models[arch], protocol)
-        space.check_task(protocol.task)
-        build = functools.partial(space.build, arch, protocol.task)
-        size = functools.cache(functools.partial(space.size, arch, protocol.task))
-        return Specimen(build, size, protocol.task, protocol)
+            model = self._models[arch]
+            scored = module_probe(space, model, protocol)
+            with isolated(protocol):
+                return ModuleProbe(lambda: model, protocol, scored.survey.task, scored.size)
+        space.check_task(task := protocol.task)
+        size = functools.cache(functools.partial(space.size, arch, task))
+        return ModuleProbe(functools.partial(space.build, arch, task), protocol, task, size)
 
     def _size(self, arch: str) -> tuple[float, float]:
         return self.cost(arch, "flops"), self.cost(arch, "params")

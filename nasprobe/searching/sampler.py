@@ -14,7 +14,7 @@ import cloudpickle
 
 from entanglement.common import InputError, import_extra
 from nasprobe.costs import Limit, Limits, Rule
-from nasprobe.scorer import Scorer
+from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter
@@ -49,17 +49,17 @@ class GuidedSampler(optuna.samplers.BaseSampler):
 
     def __init__(
         self,
-        scorer: Scorer,
+        scorer: Runner,
         *,
         others: BaseSampler | None = None,
         where: Rule | None = None,
         **limits: Limit,
     ) -> None:
-        if not isinstance(scorer, Scorer):
+        if not isinstance(scorer, Runner):
             raise InputError(f"GuidedSampler takes a Scorer, not {scorer!r}.")
         self._start(scorer, Limits.parse(where, **limits), others)
 
-    def _start(self, scorer: Scorer, limits: Limits, others: BaseSampler | None) -> None:
+    def _start(self, scorer: Runner, limits: Limits, others: BaseSampler | None) -> None:
         self._scorer, self._limits, self._others = scorer, limits, others
         self._space = scorer.space
         self._guide = Guide(Candidates(Meter(scorer, limits)))

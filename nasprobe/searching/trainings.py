@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from entanglement.common import InputError, claim, progress_bar, showing_progress
+from nasprobe.running.runner import Runner
 from nasprobe.running.store import Store, key_fields
 from nasprobe.running.sweep import is_rebuilt, network_key
-from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide
 from nasprobe.searching.meter import Meter
@@ -38,7 +38,7 @@ class Trainings:
         reused: The architectures whose outcome came from the store.
     """
 
-    def __init__(self, scorer: Scorer, evaluate: Evaluate) -> None:
+    def __init__(self, scorer: Runner, evaluate: Evaluate) -> None:
         self.scorer, self.evaluate = scorer, evaluate
         self.last_error: Exception | None = None
         self.reused: set[str] = set()

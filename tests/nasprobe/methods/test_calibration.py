@@ -13,7 +13,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from torch import nn
 
 from nasprobe import InputError, Scorer, Space, search
-from nasprobe.measures import regression
+from nasprobe.methods import calibration as regression
 from nasprobe.result import NetworkWarning
 
 

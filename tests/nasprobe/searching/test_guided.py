@@ -18,12 +18,12 @@ from torch import nn
 import nasprobe
 from nasprobe import GuidedSampler, InputError, Method, Scorer, Space, search
 from nasprobe.costs import Limits
+from nasprobe.inputs.whole_data import WholeData
 from nasprobe.searching import trainings
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide, Scale
 from nasprobe.searching.meter import Meter
 from nasprobe.searching.trainings import name_of
-from nasprobe.searching.whole_data import WholeData
 
 CHOICES = {"width": [1, 2, 3, 4, 5, 6], "depth": [1, 2, 3, 4], "kind": ["a", "b", "c", "d"]}
 BEST = "width=4,depth=4,kind=c"

@@ -180,7 +180,7 @@ def test_latency_is_the_median_after_warm_up_for_one_sample_on_one_thread(monkey
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        subject = probe.Specimen(lambda: Slow(2, 2), lambda: (6, 4), protocol.task, protocol)
+        subject = probe.ModuleProbe(lambda: Slow(2, 2), protocol, protocol.task)
         assert subject.latency_ms(runs=3, seconds=0.01) == pytest.approx(5)
         assert torch.get_num_threads() == 2
     finally:
