@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from entanglement import measure
-from entanglement.common import finish_lines
 from entanglement.data import Dataset, load_dataset, resolve_data_dir
 from entanglement.measures import class_samples
 from entanglement.measures.sampling import balanced_rows
 from entanglement.measures.separation import PER_CLASS, BalancedPair
 from entanglement.measuring.figure import draw_fraction_curves, draw_spectra
+from entanglement.plots import finish_lines
 from entanglement.pruning.boundary import gradient_scores, lowest_per_class, refilled
 
 # The named set and its two classes, and a file of that pair alone which is used if it is there.

@@ -12,15 +12,16 @@ from entanglement.common import (
     FILE,
     Program,
     chosen_data,
-    classes_option,
     common_options,
     emit,
-    labelled_options,
-    pair_options,
+    encoding_options,
+    holdout_options,
     plain,
     plot_option,
     scheduler_option,
     split_option,
+    stacked,
+    target_kind_option,
     version_option,
 )
 
@@ -29,6 +30,33 @@ NOT_TAKEN = {
     "train": ("refill", "noise", "per_class"),
     "clean": ("refill", "noise", "per_class", "keep"),
 }
+
+
+labelled_options = stacked(
+    click.argument("data", required=False),
+    click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
+    click.option("--label", help="The label column of a table."),
+    click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
+    split_option,
+    encoding_options,
+    target_kind_option,
+    holdout_options,
+)
+classes_option = click.option(
+    "--classes",
+    nargs=2,
+    multiple=True,
+    metavar="A B",
+    help="Only this pair of classes. Repeat it for more pairs.",
+)
+pair_options = stacked(
+    classes_option,
+    click.option(
+        "--per-class",
+        type=int,
+        help="Most samples of a class to measure on.  [default: 1000; fewer past 10 classes]",
+    ),
+)
 
 
 class NumberList(click.ParamType):

@@ -70,8 +70,3 @@ class GivenData:
             "seed": compute.seed,
             "device": str(compute.device),
         }
-
-
-def kept_leaks(dataset: Dataset) -> tuple[str, ...]:
-    """The columns that restate the label and are features. Leaking identifiers are left out."""
-    return tuple(leak for leak in dataset.leaks if dataset.features_of(leak).any())

@@ -1,6 +1,6 @@
 """Figures, drawn from plain data onto matplotlib axes. Import this only when one is wanted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from entanglement.common import key_to, printable, save_figure, shortened
+from entanglement.common import printable, save_figure
 from entanglement.data import Dataset
 
 MAX_CLASSES, MAX_ANNOTATED = 30, 12  # of a heat map
+MAX_LETTERS = 22
 CURVE_COLOUR = "#1f6fb2"
 SHORT_AXIS = 300  # as a ratio of its ends; powers of ten alone would leave it almost bare
 LAST_COMMON_LETTER = "\u04ff"  # the default font has Latin, Greek and Cyrillic
@@ -22,6 +23,29 @@ LAST_COMMON_LETTER = "\u04ff"  # the default font has Latin, Greek and Cyrillic
 BOUNDARY_COLUMNS, BOUNDARY_CELL, BOUNDARY_LETTERS = 4, 1.25, 14
 SHEET_COLUMNS, CELL_WIDTH, CELL_HEIGHT, SHEET_LETTERS = 8, 1.45, 1.55, 20
 TITLE_HEIGHT, INCHES, DOUBTS_SHOWN, PAIRS_SHOWN = 0.45, 0.95, 32, 8
+
+
+def shortened(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..."
+
+
+def pair_name(classes: Iterable[str]) -> str:
+    return " / ".join(map(shortened, classes))
+
+
+def finish_lines(axes: Axes, names: Iterable[str]) -> None:
+    """Name the lines of ``axes`` in order, and give it the look of the other line plots."""
+    for text in axes.legend(list(axes.lines), list(names), frameon=False, fontsize=8).get_texts():
+        text.set_parse_math(False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+
+
+def key_to(stand_ins: dict[str, str], figure: str) -> list[str]:
+    """The warning that says which name each number stands for, if any does."""
+    key = ", ".join(f"{number} is {name!r}" for name, number in stand_ins.items())
+    return [f"No font here can draw some names. In {figure}, {key}."] if key else []
 
 
 def draw_heat_map(

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from entanglement.common import VERSION as __version__
-from entanglement.common import InputError
-from entanglement.common.lazy import lazy_exports
+from entanglement.common import InputError, lazy_exports
 
 if TYPE_CHECKING:
     from nasprobe.evaluation.evaluating import evaluate

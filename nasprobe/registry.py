@@ -1,13 +1,11 @@
 """The built-in methods and spaces by name, and a user's own by ``package.module:name``."""
 
 import ast
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from entanglement.common import InputError, check_choice
+from entanglement.common import InputError, check_choice, import_object
 
 # Whether a higher value marks a better network, by its sign in docs/zhou.md.
 PAPER_MEASURES = {
@@ -54,20 +52,6 @@ SPACES = {
     "transformer": "nasprobe.spaces.transformer:Transformer",
     "mlp": "nasprobe.spaces.mlp:Mlp",
 }
-
-
-def import_object(path: str) -> Any:
-    """The object at ``package.module:name``."""
-    if path.count(":") != 1:
-        raise InputError(f"{path!r} must be written package.module:name.")
-    try:
-        importlib.invalidate_caches()
-        return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(
-            f"Can't import {path!r}: {error}. Run from the folder that holds the module, "
-            "or put that folder on PYTHONPATH."
-        ) from error
 
 
 def import_model(path: str) -> Any:

@@ -19,9 +19,8 @@ from entanglement.cli import main as entangle
 from entanglement.common import workers
 from nasprobe import InputError, Scorer, Space, evaluate, pick, results, search, write_report
 from nasprobe.cli import main as nasprobe
-from nasprobe.picking import race
+from nasprobe.picking import evidence, race
 from nasprobe.registry import SPACES
-from nasprobe.report import evidence
 
 IMAGES = torch.randn(16, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 OWN_SPACE = Space.from_choices(

@@ -31,22 +31,22 @@ def test_every_example_has_a_test():
 
 
 def test_custom_space(example):
-    found, space = example["found"], example["space"]
+    best, space = example["best"], example["space"]
     task = Scorer(space).protocol.task
-    counted = [parameters(space.build(arch, task)) for arch in found.arch]
-    assert list(found.params) == counted
+    counted = [parameters(space.build(arch, task)) for arch in best.arch]
+    assert list(best.params) == counted
     assert max(counted) <= 5000
-    assert found.arch.nunique() == 4
-    assert found.score.is_monotonic_decreasing
-    assert found.arch[0] in example["printed"]
+    assert best.arch.nunique() == 4
+    assert best.score.is_monotonic_decreasing
+    assert best.arch[0] in example["printed"]
 
 
 def test_guided_search(example):
-    found, study = example["found"], example["study"]
-    assert found.arch.nunique() == len(study.trials) == 5
-    assert found.params.max() <= 5000
-    assert found.accuracy[0] == found.accuracy.max() == example["train"](found.arch[0])
-    assert min(found.accuracy[0], study.best_value) > 0.85
+    trained, study = example["trained"], example["study"]
+    assert trained.arch.nunique() == len(study.trials) == 5
+    assert trained.params.max() <= 5000
+    assert trained.accuracy[0] == trained.accuracy.max() == example["train"](trained.arch[0])
+    assert min(trained.accuracy[0], study.best_value) > 0.85
 
 
 def test_how_many_samples(example):

@@ -11,13 +11,10 @@ if TYPE_CHECKING:
         Program,
         UserPath,
         chosen_data,
-        classes_option,
         common_options,
         emit,
         encoding_options,
         holdout_options,
-        labelled_options,
-        pair_options,
         plot_option,
         scheduler_option,
         split_option,
@@ -50,8 +47,9 @@ if TYPE_CHECKING:
         check_choice,
         check_integer,
         import_extra,
+        import_object,
     )
-    from entanglement.common.figures import finish_lines, key_to, pair_name, save_figure, shortened
+    from entanglement.common.figures import save_figure
     from entanglement.common.files import (
         DATASET_NAMES,
         FORMULA_STARTS,

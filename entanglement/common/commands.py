@@ -122,31 +122,6 @@ holdout_options = stacked(
         help="Test on the latest rows by this column, or 'none'.  [default: detected]",
     ),
 )
-labelled_options = stacked(
-    click.argument("data", required=False),
-    click.option("--dataset", metavar="DATA", help="Another way to give DATA."),
-    click.option("--label", help="The label column of a table."),
-    click.option("--image-size", type=click.IntRange(1), help="Resize images to this side."),
-    split_option,
-    encoding_options,
-    target_kind_option,
-    holdout_options,
-)
-classes_option = click.option(
-    "--classes",
-    nargs=2,
-    multiple=True,
-    metavar="A B",
-    help="Only this pair of classes. Repeat it for more pairs.",
-)
-pair_options = stacked(
-    classes_option,
-    click.option(
-        "--per-class",
-        type=int,
-        help="Most samples of a class to measure on.  [default: 1000; fewer past 10 classes]",
-    ),
-)
 
 
 def chosen_data(options: dict[str, Any], default: str | None = None) -> str:

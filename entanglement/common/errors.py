@@ -2,8 +2,10 @@
 
 import importlib
 import numbers
+import pkgutil
 from collections.abc import Collection
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -40,4 +42,16 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise InputError(
             f"This needs the '{extra}' extra ({error}). Run: pip install 'nasprobe[{extra}]'"
+        ) from error
+
+
+def import_object(path: str) -> Any:
+    """The object at ``package.module:name``."""
+    try:
+        importlib.invalidate_caches()
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"Can't import {path!r}: {error}. Write it as package.module:name. Run from the "
+            "folder that holds the module, or put that folder on PYTHONPATH."
         ) from error

@@ -6,14 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context, rcParams
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
 from entanglement.common.console import printable
 from entanglement.common.files import atomic_path
-
-MAX_LETTERS = 22
 
 
 def save_figure(
@@ -40,28 +37,5 @@ def save_figure(
     return stand_ins
 
 
-def key_to(stand_ins: dict[str, str], figure: str) -> list[str]:
-    """The warning that says which name each number stands for, if any does."""
-    key = ", ".join(f"{number} is {name!r}" for name, number in stand_ins.items())
-    return [f"No font here can draw some names. In {figure}, {key}."] if key else []
-
-
 def _letters(font_file: str) -> set[str]:
     return set(map(chr, get_font(font_file).get_charmap()))
-
-
-def shortened(name: str) -> str:
-    name = printable(name)
-    return name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..."
-
-
-def pair_name(classes: Iterable[str]) -> str:
-    return " / ".join(map(shortened, classes))
-
-
-def finish_lines(axes: Axes, names: Iterable[str]) -> None:
-    """Name the lines of ``axes`` in order, and give it the look of the other line plots."""
-    for text in axes.legend(list(axes.lines), list(names), frameon=False, fontsize=8).get_texts():
-        text.set_parse_math(False)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.2)

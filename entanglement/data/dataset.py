@@ -273,6 +273,11 @@ class Dataset:
         return tuple(self.leak_warnings)
 
     @property
+    def kept_leaks(self) -> tuple[str, ...]:
+        """Those of the `leaks` that are features, which a leaking identifier is not."""
+        return tuple(leak for leak in self.leaks if self.features_of(leak).any())
+
+    @property
     def source_rows(self) -> np.ndarray:
         """Each sample's position among those that were loaded."""
         return np.arange(len(self.y)) if self.taken is None else self.taken

@@ -210,7 +210,7 @@ def _given(
     return recoded, units, record, warnings
 
 
-class _Evidence(NamedTuple):
+class _Gap(NamedTuple):
     """How much more of the target's variance the forest misses on a key's split, and in words."""
 
     key: SplitKey
@@ -218,7 +218,7 @@ class _Evidence(NamedTuple):
     reason: str
 
 
-def _needed_key(data: Dataset, copies: np.ndarray, seed: int) -> _Evidence | None:
+def _needed_key(data: Dataset, copies: np.ndarray, seed: int) -> _Gap | None:
     """The key on whose split the forest does worst, if that is beyond chance."""
     if len(data.y) < FEWEST_ROWS or not data.split_keys:
         return None
@@ -233,7 +233,7 @@ def _needed_key(data: Dataset, copies: np.ndarray, seed: int) -> _Evidence | Non
     # A model can't use an identifier that was left out, but an interval must still count by it.
     for key in groups:
         if data.columns.get(key.name, "").startswith(IDENTIFIER) and key.name in data.leaks:
-            return _Evidence(key, 0, "the rows of a group tend to share their label")
+            return _Gap(key, 0, "the rows of a group tend to share their label")
     return None
 
 
@@ -277,11 +277,11 @@ class _Trial:
         self.data, self.key, self.seed = data.take(rows), key, seed
         self.targets = targets[rows] / (targets[rows].var(axis=0).sum() ** 0.5 or 1)
 
-    def evidence(self) -> _Evidence | None:
+    def evidence(self) -> _Gap | None:
         drift = self._drift() if self.key.role == "time" else None
         return drift or self._flattery()
 
-    def _flattery(self) -> _Evidence | None:
+    def _flattery(self) -> _Gap | None:
         """Whether the forest does worse on the key's split than on a random one."""
         key, own = self.key, self.data.features_of(self.key.name)
         every, is_named = np.ones_like(own), key.standing == "named"
@@ -300,7 +300,7 @@ class _Trial:
         units = self.at_random.together if is_named else self.by_key.together
         return self._beyond_chance(keyed, at_random, units, "these", "random rows")
 
-    def _drift(self) -> _Evidence | None:
+    def _drift(self) -> _Gap | None:
         """Whether a forest from one half of the time does worse on the other half than on its own.
 
         That shows a slow drift long before the latest rows alone do.
@@ -321,7 +321,7 @@ class _Trial:
 
     def _beyond_chance(
         self, keyed: np.ndarray, usual: np.ndarray, units: np.ndarray, *where: str
-    ) -> _Evidence | None:
+    ) -> _Gap | None:
         if np.isnan(keyed).all() or np.isnan(usual).all():
             return None
         # Each row's part in the error of a mean.
@@ -340,7 +340,7 @@ class _Trial:
             f"{np.nanmean(keyed):.2f} on {where[0]} and {np.nanmean(usual):.2f} on {where[1]}, "
             "where guessing gives 1"
         )
-        return _Evidence(self.key, gap, reason)
+        return _Gap(self.key, gap, reason)
 
     def _recodings(self) -> list[str]:
         """The key's column and those that say the same, such as a degree and its years of study."""

@@ -1,7 +1,6 @@
 """The metric that a user names: a scikit-learn scorer, or a function of their own."""
 
 import inspect
-import pkgutil
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils.metaestimators import available_if
 
-from entanglement.common import InputError
+from entanglement.common import InputError, import_object
 
 METRIC_HINT = "Try accuracy, balanced_accuracy, f1_macro or roc_auc_ovr; for numbers, r2."
 METRIC_ERRORS = AttributeError, LookupError, TypeError, ValueError
@@ -136,7 +135,7 @@ def find_scorer(metric: Any, is_binary: bool) -> tuple[str, ScoreFunction]:
     named = getattr(metric, "func", metric)  # of a partial
     name = metric if isinstance(metric, str) else getattr(named, "__name__", repr(metric))
     if isinstance(metric, str) and ":" in metric:
-        metric = import_named(metric)
+        metric = import_object(metric)
     elif isinstance(metric, str) and metric.lower() in get_scorer_names():
         metric = get_scorer(name := metric.lower())
     if not callable(metric):
@@ -157,13 +156,3 @@ def _as_scorer(metric: Callable, is_binary: bool) -> ScoreFunction:
         methods = "decision_function", "predict_proba"
         return make_scorer(metric, response_method=methods if is_binary else methods[::-1])
     return make_scorer(metric)
-
-
-def import_named(name: str) -> Any:
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(
-            f"Can't import {name!r} ({error}). Write module:name, as in "
-            "sklearn.ensemble:RandomForestClassifier."
-        ) from error

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from entanglement.data import Dataset, name_list
-from entanglement.job import kept_leaks
 from entanglement.measures.separation import BalancedPair, error_rate
 from entanglement.measuring.result import Pair, are_at_chance
 
@@ -54,7 +53,7 @@ def advise(dataset: Dataset, pairs: Sequence[Pair], symptoms: Symptoms) -> tuple
     hardest = pairs[0]
     names = " and ".join(map(repr, hardest.classes))
     best = min(hardest.entanglement, hardest.nonlinear_error)
-    if leaks := kept_leaks(dataset):
+    if leaks := dataset.kept_leaks:
         return (
             f"The label can be read off {name_list(leaks)}, so these errors are probably too low.",
             "Unless you will have that at prediction time, measure again with --drop.",

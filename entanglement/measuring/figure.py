@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from entanglement.common import finish_lines, key_to, pair_name, save_figure
+from entanglement.common import save_figure
 from entanglement.data import Dataset
 from entanglement.measuring.result import Measurement, Pair
+from entanglement.plots import finish_lines, key_to, pair_name
 
 LINES = 5
 

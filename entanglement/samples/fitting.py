@@ -13,7 +13,7 @@ from entanglement.data import Dataset, choose_split, name_list
 from entanglement.data.holdout import MAX_TEST
 from entanglement.data.intervals import Z_95
 from entanglement.data.splitter import TEST_SHARE, Splitter
-from entanglement.job import Compute, kept_leaks
+from entanglement.job import Compute
 from entanglement.measures.metrics import resolve_metric
 from entanglement.samples.curves import effective_tests, halvings, stratified_order
 from entanglement.samples.learners import (
@@ -101,7 +101,7 @@ def learning_curve(
     scores |= fit(learner, [size for size in sizes if size not in scores], jobs)
     points, notes = _points(learner, scores)
 
-    leaks, without_leaks, cut_short = kept_leaks(dataset), None, None
+    leaks, without_leaks, cut_short = dataset.kept_leaks, None, None
     if leaks and dataset.features_of(*leaks).all():
         without_leaks = baseline
     elif leaks:

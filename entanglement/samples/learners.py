@@ -21,9 +21,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from entanglement.common import InputError
+from entanglement.common import InputError, import_object
 from entanglement.data import Dataset, Units, score_interval
-from entanglement.measures.metrics import Metric, import_named, on_labels
+from entanglement.measures.metrics import Metric, on_labels
 
 EPOCHS = 8
 MIN_STEPS = 300
@@ -202,7 +202,7 @@ def score_fit(shared: tuple[Learner, CurveData], fit: tuple[int, tuple[int, ...]
 
 def resolve_estimator(model: Any, dataset: Dataset, codes: np.ndarray) -> Any:
     """A copy of an estimator, from itself, its class, a function, or ``module:name`` of any."""
-    maker = import_named(model) if isinstance(model, str) else model
+    maker = import_object(model) if isinstance(model, str) else model
     try:
         builds = isinstance(maker, type) or inspect.isroutine(maker)
         estimator = clone(maker() if builds else maker)

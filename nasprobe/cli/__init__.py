@@ -6,13 +6,11 @@ from pathlib import Path
 import click
 
 from entanglement.common import Program, version_option
-from nasprobe.cli.calibrate import calibrate
-from nasprobe.cli.evaluate import evaluate
+from nasprobe.cli.evaluation import calibrate, evaluate
 from nasprobe.cli.layers import layers
 from nasprobe.cli.pick import pick, predict, report
+from nasprobe.cli.ranking import score, search
 from nasprobe.cli.results import results
-from nasprobe.cli.score import score
-from nasprobe.cli.search import search
 
 
 @click.group(cls=Program)

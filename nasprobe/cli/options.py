@@ -16,13 +16,14 @@ from entanglement.common import (
     InputError,
     UserPath,
     encoding_options,
+    import_object,
     plot_option,
     scheduler_option,
     split_option,
     stacked,
 )
 from nasprobe.costs import COSTS, Limits
-from nasprobe.registry import METHODS, SPACES, import_object
+from nasprobe.registry import METHODS, SPACES
 from nasprobe.running.store import StoreWarning
 
 if TYPE_CHECKING:

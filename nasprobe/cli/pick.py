@@ -85,7 +85,7 @@ def pick(as_json: bool, where: str | None, **options: Any) -> None:
 
 def _summary(choice: "Choice", out: Path | None) -> str:
     from nasprobe.picking.advice import NAMES
-    from nasprobe.report.page import BASELINES, metric_name, score_text
+    from nasprobe.picking.page import BASELINES, metric_name, score_text
 
     text = functools.partial(score_text, metric=choice.metric)
     name = NAMES.get(choice.space, "").lower() or f"{choice.space} {choice.arch}"

@@ -23,11 +23,18 @@ from nasprobe.inputs.tasks import Task, shrunk
 from nasprobe.networks.blocks import CELL_IMAGES, BlockMeasures, Taps, named_modules, read_blocks
 from nasprobe.networks.digest import Calls, Log
 from nasprobe.networks.graph import Layer
-from nasprobe.networks.guessing import likely_tasks
 from nasprobe.networks.initialisation import kaiming_from_bank, kaiming_uniform
 from nasprobe.networks.network import Network, call
 from nasprobe.networks.perturbation import with_perturbed
-from nasprobe.networks.survey import UNSUITED, Recording, Survey, record_poked, reduced_task, survey
+from nasprobe.networks.survey import (
+    UNSUITED,
+    Recording,
+    Survey,
+    likely_tasks,
+    record_poked,
+    reduced_task,
+    survey,
+)
 from nasprobe.result import DISCONNECTED, NOT_FINITE
 from nasprobe.settings import Protocol
 

@@ -1,8 +1,9 @@
 """Recorded passes, and what the first shows: the input that fits, the costs, the live layers."""
 
 import contextlib
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, leading, map_samples, take
-from nasprobe.inputs.tasks import Task, shrunk
+from nasprobe.inputs.tasks import Shape, Task, shrunk
 from nasprobe.measures.activations import CHANNELS
 from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import FED, Layer, Node, live_nodes, straighten_links
@@ -27,6 +28,9 @@ SAMPLES = 3  # a norm over pooled features needs several
 MOST_VALUES = 2**23  # in a batch that is enlarged for a mixture of experts
 REDUCED_SIDE = 64
 WINDOW_SIDE = 16
+COMMON_SIDES = (32, 28, 16, 64, 96, 128, 224)
+STEPS = 32
+FIRST_LAYERS = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.Embedding
 # What a model raises on an input that it was not made for.
 UNSUITED = RuntimeError, ValueError, TypeError, AssertionError, LookupError, AttributeError
 NAMES_SHOWN = 3
@@ -241,3 +245,41 @@ def count_size(model: nn.Module, task: Task) -> tuple[int, int]:
     batch = torch.zeros(SAMPLES, *task.input_shape, dtype=kind, device="cpu")
     flops = record(network, batch).trace.flops
     return network.params, round(flops)
+
+
+def likely_tasks(model: nn.Module, protocol: Protocol) -> Iterator[Task]:
+    data, shape = protocol.data, protocol.input_shape
+    own = data.tasks[0]
+    if not data.is_stand_in:
+        as_given_first = sorted(data.tasks, key=data.is_given_as, reverse=True)
+        yield from (task for task in as_given_first if shape in (None, task.input_shape))
+    if data.given is not None and own.form != "images" and not shape:
+        return
+    first = next((module for module in model.modules() if isinstance(module, FIRST_LAYERS)), None)
+    if isinstance(first, nn.Embedding) and len(shape or ()) < 2:
+        yield Task.for_shape(shape or (STEPS,), own.classes, first.num_embeddings)
+    sides = () if protocol.image_size else COMMON_SIDES
+    for likely in [shape] if shape else _likely_shapes(first, own.input_shape, sides):
+        yield Task.for_shape(likely, own.classes)
+
+
+def _likely_shapes(first: nn.Module | None, native: Shape, sides: Shape) -> Iterator[Shape]:
+    if isinstance(first, nn.RNNBase | nn.RNNCellBase):
+        yield STEPS, first.input_size
+    if isinstance(first, nn.Linear) and first.in_features:
+        size = first.in_features
+        if math.prod(native) == size:
+            yield native
+        yield (size,)
+        for channels in (3, 1):
+            if channels * math.isqrt(size // channels) ** 2 == size:
+                yield channels, math.isqrt(size // channels), math.isqrt(size // channels)
+        yield STEPS, size
+    channels = getattr(first, "in_channels", 0) or native[0]
+    if isinstance(first, nn.Conv1d):
+        yield channels, native[0] // channels if len(native) == 1 else 256
+    if isinstance(first, nn.Conv3d):
+        yield channels, 8, 16, 16
+    yield native if len(native) == 1 else (channels, *native[1:])
+    if len(native) > 1:
+        yield from ((channels, side, side) for side in sides)

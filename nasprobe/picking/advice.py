@@ -7,8 +7,8 @@ from entanglement.data import name_list
 from nasprobe.picking.baselines import BOOSTING, LINEAR
 from nasprobe.picking.choice import Choice
 from nasprobe.picking.clock import Timer
-from nasprobe.report.evidence import Evidence
-from nasprobe.report.page import PERCENTAGES, score_text
+from nasprobe.picking.evidence import Evidence
+from nasprobe.picking.page import PERCENTAGES, score_text
 
 AT_CHANCE = (
     "The labels are at chance: nothing that was tried does clearly better than guessing. Check "

@@ -18,15 +18,15 @@ from nasprobe.picking.baselines import fit_baselines
 from nasprobe.picking.candidates import guide_for, scorer_for
 from nasprobe.picking.choice import Choice, Contest, tested
 from nasprobe.picking.clock import Timer, spent_on_imports
+from nasprobe.picking.evidence import gather
 from nasprobe.picking.export import checked_folder, export, staged
 from nasprobe.picking.models import as_floats
 from nasprobe.picking.objective import objective_for
+from nasprobe.picking.page import render
 from nasprobe.picking.prediction import PAGE, RECORD
 from nasprobe.picking.race import Race
 from nasprobe.picking.settings import PickSettings
 from nasprobe.picking.split import LearningProblem, read_data, with_and_without_leaks
-from nasprobe.report.evidence import gather
-from nasprobe.report.page import render
 from nasprobe.spaces.space import Space
 
 # Seconds set aside for testing the winner, for writing the folder, and for the ONNX file.

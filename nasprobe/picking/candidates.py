@@ -7,9 +7,9 @@ from typing import Any
 from entanglement.data import Dataset, choose_rows, distinct_rows
 from nasprobe.costs import COSTS, Limits
 from nasprobe.inputs.samples import MIN_SAMPLES
+from nasprobe.picking.evidence import Evidence
 from nasprobe.picking.models import Labelled, scaling_of, task_of
 from nasprobe.picking.settings import PickSettings
-from nasprobe.report.evidence import Evidence
 from nasprobe.scorer import Scorer
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.guide import Guide

@@ -12,12 +12,12 @@ from nasprobe.inputs.tasks import Task
 from nasprobe.measures.agreement import spearman
 from nasprobe.picking.baselines import BOOSTING, LINEAR
 from nasprobe.picking.candidates import capacity_of
+from nasprobe.picking.evidence import Evidence
 from nasprobe.picking.models import Labelled, brightest_of
 from nasprobe.picking.objective import BEYOND_CHANCE, Marks
 from nasprobe.picking.prediction import FORMAT, Predictor
 from nasprobe.picking.race import Race
-from nasprobe.picking.split import PARTS, Contender, leaks_of
-from nasprobe.report.evidence import Evidence
+from nasprobe.picking.split import PARTS, Contender
 from nasprobe.searching.guide import Guide
 
 NETWORK = "network"
@@ -183,7 +183,7 @@ def tested(
     rivals = {"mean" if data.has_numbers else "largest_class": constant}
     rivals |= {kind: objective.marks(rival.model, test) for kind, rival in baselines.items()}
     marks = rivals.get(name) or objective.marks(winner.model, test)
-    leaks, without_leaks = leaks_of(split), None
+    leaks, without_leaks = split.train.kept_leaks, None
     if leaks and not interrupted:
         without_leaks = second[0].test_score() if second else constant.score
 

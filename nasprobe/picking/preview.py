@@ -17,9 +17,9 @@ from nasprobe.networks.probe import isolated
 from nasprobe.picking.advice import AT_CHANCE, on_labels
 from nasprobe.picking.candidates import capacity_of, guide_for, scorer_for
 from nasprobe.picking.choice import build_lines
+from nasprobe.picking.evidence import MAX_SAMPLES, Evidence, gather
+from nasprobe.picking.page import render, short_count
 from nasprobe.picking.settings import PickSettings
-from nasprobe.report.evidence import MAX_SAMPLES, Evidence, gather
-from nasprobe.report.page import render, short_count
 from nasprobe.result import Result
 from nasprobe.scorer import Scorer
 from nasprobe.searching.front import pareto_front

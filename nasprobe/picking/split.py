@@ -43,14 +43,9 @@ def read_data(source: Any, test: Any, settings: PickSettings) -> tuple[Dataset, 
     return data, tested
 
 
-def leaks_of(split: Split) -> tuple[str, ...]:
-    """The columns that give the label away, and that a model would use."""
-    return tuple(name for name in split.train.leaks if split.train.features_of(name).any())
-
-
 def with_and_without_leaks(split: Split, timer: Timer) -> Iterator[tuple[Split, Timer]]:
     """The split with its time and then, if it has both leaks and other columns, those alone."""
-    leaks = leaks_of(split)
+    leaks = split.train.kept_leaks
     if not leaks or split.train.features_of(*leaks).all():
         yield split, timer
         return

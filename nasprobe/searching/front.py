@@ -1,11 +1,13 @@
-"""The trade-off between the score and one cost."""
+"""The trade-off between the score and one cost, and its plot."""
 
-import bisect
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from nasprobe.result import OK, Result
-from nasprobe.searching.meter import Meter
+
+MARKED, OTHERS, LINE = "#c8501e", "#9aa5b1", "#55626f"
+
+Point = tuple[float, float]
 
 
 def pareto_front(results: Iterable[Result], cost: Callable[[Result], float]) -> list[Result]:
@@ -17,15 +19,29 @@ def pareto_front(results: Iterable[Result], cost: Callable[[Result], float]) -> 
     return front
 
 
-def near_front(meter: Meter, name: str, depth: int) -> Callable[[Result], bool]:
-    """A test for results that come best first: fewer than ``depth`` better ones cost no more."""
-    cheapest: list[float] = []
+def draw_front(axes: Any, front: Sequence[Point], others: Sequence[Point], unit: str) -> None:
+    """Score against cost. ``front`` comes best first."""
+    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
-    def is_near(result: Result) -> bool:
-        bar = cheapest[depth - 1] if len(cheapest) >= depth else math.inf
-        if meter.estimate(result.arch, name, bar) >= bar or not meter.confirms(result.arch, False):
-            return False
-        bisect.insort(cheapest, meter.cost(result.arch, name))
-        return True
+    if others:
+        axes.scatter(*zip(*others, strict=True), s=9, color=OTHERS, linewidths=0, label="scored")
+    costs, scores = [cost for cost, _ in front[::-1]], [score for _, score in front[::-1]]
+    axes.step(costs, scores, where="post", color=LINE, lw=1, label="the front")
+    axes.set(xscale="log", xlabel=unit.capitalize())
+    low, high = axes.get_xlim()
+    ticks = (1, 2, 3, 5, 7) if high < 30 * low else (1, 3) if high < 1000 * low else (1,)
+    axes.xaxis.set_major_locator(LogLocator(subs=ticks))
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if low > 1 else StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
 
-    return is_near
+
+def draw_numbered(axes: Any, points: Sequence[Point]) -> None:
+    """As the rows of their table. The last is drawn first, so that the leaders lie on top."""
+    for layer, (x, y) in enumerate(points[::-1]):
+        axes.scatter(x, y, s=130, color=MARKED, edgecolors="white", zorder=3 + layer)
+        style = {"color": "white", "fontsize": 7, "zorder": 3.5 + layer}
+        axes.text(x, y, str(len(points) - layer), ha="center", va="center_baseline", **style)
+    axes.margins(0.08)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)

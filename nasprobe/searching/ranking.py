@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 import os
@@ -11,11 +12,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from entanglement.common import PLOT_SUFFIXES, InputError, check_integer, checked_output, progress
+from entanglement.common import (
+    PLOT_SUFFIXES,
+    InputError,
+    atomic_path,
+    check_integer,
+    checked_output,
+    progress,
+)
+from nasprobe.costs import COSTS
 from nasprobe.result import OK, Result
 from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
-from nasprobe.searching.front import near_front, pareto_front
+from nasprobe.searching.front import draw_front, draw_numbered, pareto_front
 from nasprobe.searching.meter import Meter
 
 if TYPE_CHECKING:
@@ -89,10 +98,20 @@ class Ranking:
         return table
 
     def draw(self, plot: Path | None) -> None:
-        if plot and self.front:
-            from nasprobe.searching.plots import draw_front
+        if not (plot and self.front):
+            return
+        from matplotlib.figure import Figure
 
-            draw_front(self, self.front, plot)
+        cost, figure = COSTS[self.front], Figure(figsize=(7, 4.5), layout="constrained")
+        front, behind = (
+            [(self.row(row)[cost.field], row.score) for row in results if row.status == OK]
+            for results in (self.results, self.behind)
+        )
+        draw_numbered(axes := figure.add_subplot(), front)
+        draw_front(axes, front, behind, cost.unit)
+        axes.set_ylabel(f"{self.results[0].method} score (higher is better)", parse_math=False)
+        with atomic_path(plot) as scratch:
+            figure.savefig(scratch, dpi=120)
 
 
 def checked_plot(plot: str | os.PathLike | None, front: object) -> Path | None:
@@ -134,7 +153,7 @@ def _shortlisted(meter: Meter, tried: list[Result], length: float) -> list[str]:
     meter.note(tried)
     admits = _fitting(meter)
     if meter.front:
-        length, admits = math.inf, near_front(meter, meter.front, FRONT_DEPTH)
+        length, admits = math.inf, _near_front(meter, meter.front, FRONT_DEPTH)
     chosen: list[str] = []
     networks: set[str | None] = set()
     for result in progress(tried, "shortlist", len(tried)):
@@ -158,7 +177,7 @@ def finalists(
     behind: list[Result] = []
     with_bar = progress(results, "limits", len(results))
     if name := meter.front:
-        near = list(filter(near_front(meter, name, FRONT_DEPTH), with_bar))
+        near = list(filter(_near_front(meter, name, FRONT_DEPTH), with_bar))
         confirmed = [result for result in near if meter.confirms(result.arch, carefully=True)]
         kept = pareto_front(confirmed, lambda result: meter.cost(result.arch, name))
         on_front = {result.arch for result in kept}
@@ -185,6 +204,20 @@ def _fitting(meter: Meter) -> Callable[[Result], bool]:
         return verdict
 
     return fits
+
+
+def _near_front(meter: Meter, name: str, depth: int) -> Callable[[Result], bool]:
+    """A test for results that come best first: fewer than ``depth`` better ones cost no more."""
+    cheapest: list[float] = []
+
+    def is_near(result: Result) -> bool:
+        bar = cheapest[depth - 1] if len(cheapest) >= depth else math.inf
+        if meter.estimate(result.arch, name, bar) >= bar or not meter.confirms(result.arch, False):
+            return False
+        bisect.insort(cheapest, meter.cost(result.arch, name))
+        return True
+
+    return is_near
 
 
 def rank_space(meter: Meter, top: int | None, shortlist: int | None) -> Ranking:

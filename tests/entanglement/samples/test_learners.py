@@ -144,7 +144,7 @@ def test_sizes_too_small_for_the_estimator_are_left_out():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "RandomForestClassifier"}, "Write module:name"),
+        ({"model": "RandomForestClassifier"}, "as package.module:name"),
         ({"model": "sklearn.svm:Absent"}, "Can't import"),
         ({"model": "sklearn.pipeline:Pipeline"}, "Can't make a scikit-learn estimator"),
         ({"model": 3}, "Can't make a scikit-learn estimator"),

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from entanglement.samples import learners
-from nasprobe.picking import candidates, clock
-from nasprobe.report import evidence
+from nasprobe.picking import candidates, clock, evidence
 from nasprobe.searching import guide
 
 

@@ -14,19 +14,18 @@ from markupsafe import Markup, escape
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
 from entanglement import LearningCurve, Measurement
 from entanglement.common import number, printable
-from nasprobe.report.evidence import Evidence
+from nasprobe.picking.evidence import Evidence
 from nasprobe.result import Result
-from nasprobe.searching.front import pareto_front
+from nasprobe.searching.front import draw_front, draw_numbered, pareto_front
 
 Rows = Sequence[Mapping[str, Any]]
 
 DOUBTS_SHOWN = 8
-MARKED, OTHERS = "#c8501e", "#9aa5b1"
 BASELINES = {
     "largest_class": "Always the largest class",
     "mean": "Always the mean",
@@ -39,12 +38,8 @@ METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R\N{SUPERSCRIPT TWO}
 
 def render(evidence: Evidence, scored: Sequence[Result], decision: Mapping[str, Any]) -> str:
     """``decision`` is the JSON of ``pick``, which has ``finalists``, or of ``report``."""
-    data, finalists, metric = (
-        evidence.dataset,
-        decision.get("finalists"),
-        decision.get("metric", ""),
-    )
-    hardness, hardest = evidence.hardness, evidence.hardest_pair
+    finalists, metric = decision.get("finalists"), decision.get("metric", "")
+    data, hardness, hardest = evidence.dataset, evidence.hardness, evidence.hardest_pair
     has_pictures = data.pictures is not None and len(decision["input_shape"]) != 2
     figures = dict.fromkeys(("heat_map", "boundary", "curve", "front", "finalists"), "")
     if isinstance(hardness, Measurement) and len(hardness.pairs) > 1:
@@ -58,7 +53,7 @@ def render(evidence: Evidence, scored: Sequence[Result], decision: Mapping[str, 
     if finalists:
         figures["finalists"] = _embedded(_draw_finalists, finalists, metric)
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("nasprobe.report", "."),
+        loader=jinja2.PackageLoader("nasprobe.picking"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -147,23 +142,16 @@ def _thumbnail(pixels: np.ndarray) -> str:
 
 
 def _draw_front(axes: Axes, scored: Sequence[Result], marked: Rows) -> None:
-    """``marked`` are numbered as the rows of their table."""
-    front = pareto_front(scored, lambda result: result.flops)
-    axes.scatter(*_points(scored), s=9, color=OTHERS, linewidths=0, label="scored")
-    axes.step(*_points(front[::-1]), where="post", color="#55626f", lw=1, label="the front")
-    by_arch = {result.arch: result for result in scored}
-    _numbered(axes, *_points([by_arch[row["arch"]] for row in marked]))
-    axes.set(xscale="log", xlabel="Multiply-adds", ylabel="Untrained score")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if high < 30 * low else (1, 3)))
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+    points = {result.arch: (result.flops, result.score) for result in scored}
+    front = [points[result.arch] for result in pareto_front(scored, lambda result: result.flops)]
+    draw_numbered(axes, [points[row["arch"]] for row in marked])
+    draw_front(axes, front, list(points.values()), "multiply-adds")
+    axes.set_ylabel("Untrained score")
 
 
 def _draw_finalists(axes: Axes, finalists: Rows, metric: str) -> None:
-    scores, results = ([row[name] for row in finalists] for name in ("score", "trial_score"))
-    _numbered(axes, scores, np.array(results, float).tolist())
+    points = [(row["score"], row["trial_score"]) for row in finalists]
+    draw_numbered(axes, np.array(points, float).tolist())
     axes.set_xlabel("Untrained score")
     axes.set_ylabel(f"Validation {metric_name(metric)[:30]} after the trial", parse_math=False)
     if metric in PERCENTAGES:
@@ -174,18 +162,3 @@ def _draw_curve(axes: Axes, curve: LearningCurve, has_numbers: bool) -> None:
     curve.draw(axes)
     if has_numbers:
         axes.set_ylabel("Test R\N{SUPERSCRIPT TWO}")
-
-
-def _points(results: Sequence[Result]) -> tuple[list[int], list[float]]:
-    return [result.flops for result in results], [result.score for result in results]
-
-
-def _numbered(axes: Axes, xs: Sequence[float], ys: Sequence[float]) -> None:
-    # The last is drawn first, so that the leaders lie on top.
-    for layer, (x, y) in enumerate(zip(xs[::-1], ys[::-1], strict=True)):
-        axes.scatter(x, y, s=130, color=MARKED, edgecolors="white", zorder=3 + layer)
-        style: dict[str, Any] = {"color": "white", "fontsize": 7, "zorder": 3.5 + layer}
-        axes.text(x, y, str(len(xs) - layer), ha="center", va="center_baseline", **style)
-    axes.margins(0.08)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.2)

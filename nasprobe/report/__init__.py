@@ -1,1 +1,0 @@
-"""The page of a decision: the answer and the advice first, then the evidence."""
