@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nasprobe.inputs.tasks import Task
     from nasprobe.measures.features import angle_stats, fisher_s
     from nasprobe.methods.method import Method
+    from nasprobe.networks.probe import ModuleProbe, Probe
     from nasprobe.picking.api import pick
     from nasprobe.picking.prediction import load
     from nasprobe.picking.preview import write_report
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from nasprobe.scorer import Scorer
     from nasprobe.searching.algorithms import search
     from nasprobe.searching.sampler import GuidedSampler  # not in __all__: it needs an extra
+    from nasprobe.settings import Protocol
     from nasprobe.spaces.space import Space, build
 else:
     __getattr__ = lazy_exports(__name__)
@@ -25,6 +27,9 @@ else:
 __all__ = [
     "InputError",
     "Method",
+    "ModuleProbe",
+    "Probe",
+    "Protocol",
     "Result",
     "Scorer",
     "Space",

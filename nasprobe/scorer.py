@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from entanglement.common import (
+    Compute,
     InputError,
     check_choice,
     check_integer,
     plain,
-    resolve_device,
-    resolve_jobs,
 )
-from entanglement.data import is_series
+from entanglement.data import GivenData, is_series
 from entanglement.measures import REFERENCE_ALPHA
 from nasprobe.costs import Limit, Limits, Rule
 from nasprobe.inputs.samples import MAX_SAMPLES, MIN_SAMPLES, labelled_samples, probing_samples
@@ -137,7 +136,6 @@ class Scorer(Runner):
         if not isinstance(gain, Real) or not 0 < float(gain) < math.inf:
             raise InputError(f"gain must be a positive number, not {gain!r}.")
         reference_alpha = check_alpha(reference_alpha)
-        seed = check_integer("seed", seed, 0)
         inits = check_integer("inits", inits, 1)
         shape = None if input_shape is None else check_shape("input_shape", input_shape)
         side = None if image_size is None else check_integer("image_size", image_size, 1)
@@ -146,35 +144,28 @@ class Scorer(Runner):
         _names("features", features and [features])
         is_running = check_choice("batch_norm", batch_norm, BATCH_NORM) == "running"
         # A cluster's GPUs are its workers' own: this machine need not have one.
-        device = str(device if scheduler else resolve_device(device))
-        reading = {
-            "split": split,
-            "data_dir": data_dir,
-            "label": label,
-            "drop": drop,
-            "embed": embed,
-            "device": "cpu" if scheduler else device,
-        }
-        data = probing_samples(dataset, example, samples, seed, side, shape, **reading)
+        compute = Compute.checked(seed, jobs, "cpu" if scheduler else device)
+        given = replace(GivenData.of(dataset, locals()), image_size=side)
+        data = probing_samples(given, example, samples, shape, compute)
         block_names = _names("blocks", blocks)
         reads_targets = method.reads_targets and not block_names
         protocol = Protocol(
             task=_task_for(space, task, None if embed else dataset, data.tasks, side),
             data=data,
-            seed=seed,
+            seed=compute.seed,
             inits=inits,
             samples=samples,
             is_paper=is_paper,
             gain=float(gain),
             running_statistics=is_running,
             reference_alpha=reference_alpha,
-            device=device,
-            jobs=resolve_jobs(jobs),
+            device=str(device if scheduler else compute.device),
+            jobs=compute.jobs,
             blocks=block_names,
             features=features,
             input_shape=shape,
             image_size=side,
-            labelled=labelled_samples(dataset, data, seed, **reading) if reads_targets else None,
+            labelled=labelled_samples(given, data, compute) if reads_targets else None,
         )
         if is_paper and not method.paper_measures(protocol):
             raise InputError(
@@ -182,7 +173,7 @@ class Scorer(Runner):
                 "Use it with geometry or with one of the paper's measures."
             )
         fitted = None if calibration is None else load_calibration(calibration, method)
-        whole = WholeData(dataset if example is None else example, reading, store)
+        whole = WholeData(given if example is None else replace(given, source=example), store)
         super().__init__(Job(space, method, protocol, fitted), whole, store, scheduler)
         if refitted := self._refitted():
             super().__init__(Job(space, method, protocol, refitted), whole, store, scheduler)

@@ -1,4 +1,4 @@
-"""The GPU gives the CPU's results, to rounding. These run only where there is a card."""
+"""The GPU gives the CPU's results, to rounding. These run only where there is one."""
 
 import numpy as np
 import pytest

@@ -12,6 +12,7 @@ from entanglement.auditing.inspection import MAX_ROWS, METHOD, Inspection, check
 from entanglement.auditing.result import Audit
 from entanglement.common import (
     PLOT_SUFFIXES,
+    Compute,
     InputError,
     MissingSplit,
     at_most_threads,
@@ -19,10 +20,9 @@ from entanglement.common import (
     user_path,
     write_csv,
 )
-from entanglement.data import Dataset, load_dataset
+from entanglement.data import Dataset, GivenData, load_dataset
 from entanglement.data.arrays import class_list, class_names
 from entanglement.data.duplicates import shared_rows
-from entanglement.job import Compute, GivenData
 
 
 def audit(
@@ -70,9 +70,7 @@ def audit(
         10   10      2          0
     """
     compute = Compute.checked(seed, jobs, device)
-    given = GivenData(
-        X, y, label, split, image_size, drop, embed, target_kind, group, time, data_dir
-    )
+    given = GivenData.of(X, locals())
     out, plot = given.output(out, [".csv"], against), given.output(plot, PLOT_SUFFIXES, against)
     classes = class_list(classes)
     dataset = given.load(compute, classes=classes)

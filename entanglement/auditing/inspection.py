@@ -18,7 +18,7 @@ from entanglement.auditing.votes import (
     kernel_features,
     linear_features,
 )
-from entanglement.common import InputError, progress_bar
+from entanglement.common import Compute, InputError, progress_bar
 from entanglement.data import Dataset, SplitRecord, choose_split, name_list
 from entanglement.data.duplicates import (
     COMPONENTS,
@@ -28,7 +28,6 @@ from entanglement.data.duplicates import (
     principal_components,
 )
 from entanglement.data.splitter import Splitter
-from entanglement.job import Compute
 
 MAX_ROWS, MAX_VOTES = 1_000_000, 20_000_000
 DOUBTFUL = 0.5

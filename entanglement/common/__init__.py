@@ -74,6 +74,6 @@ if TYPE_CHECKING:
         writing,
     )
     from entanglement.common.version import VERSION
-    from entanglement.common.workers import resolve_jobs, run_tasks, training_processes
+    from entanglement.common.workers import Compute, resolve_jobs, run_tasks, training_processes
 else:
     __getattr__ = lazy_exports(__name__)

@@ -15,14 +15,18 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import cloudpickle
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from entanglement.common.compute import torch_threads
+from entanglement.common.compute import resolve_device, torch_threads
 from entanglement.common.errors import InputError, check_integer, import_extra
+
+if TYPE_CHECKING:
+    import torch
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -41,6 +45,24 @@ OMP_PAUSE_SOFT = 1
 IS_FORK = 0x40  # Linux's PF_FORKNOEXEC
 
 _sent_job: Callable[[Any], Any] | bytes
+
+
+@dataclass(frozen=True)
+class Compute:
+    """The seed of a run, and what it runs on."""
+
+    seed: int
+    jobs: int
+    device: "torch.device"
+
+    @classmethod
+    def checked(cls, seed: int, jobs: int | None, device: "str | torch.device") -> "Compute":
+        return cls(check_integer("seed", seed, 0), resolve_jobs(jobs), resolve_device(device))
+
+    @property
+    def training_jobs(self) -> int:
+        """Work on a GPU stays in this process."""
+        return self.jobs if self.device.type == "cpu" else 1
 
 
 def resolve_jobs(jobs: int | None) -> int:

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
         encode_labels,
         name_list,
     )
-    from entanglement.data.dataset import Dataset, Encoding, described, is_series
+    from entanglement.data.dataset import Dataset, Encoding, is_series
     from entanglement.data.holdout import Split, SplitRecord, choose_split, split_data
     from entanglement.data.images import read_image
     from entanglement.data.intervals import Units, score_interval, wilson_interval
-    from entanglement.data.loading import load_dataset
+    from entanglement.data.loading import GivenData, load_dataset
     from entanglement.data.named import cache_dir, photo_crops, resolve_data_dir
     from entanglement.data.numpy_files import read_npy, read_pickle
     from entanglement.data.parsing import PREVIEW_LINES, bare_number

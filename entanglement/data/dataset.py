@@ -134,11 +134,6 @@ def column_named(option: Any) -> str | None:
     return str(option) if is_name else None
 
 
-def described(option: Any) -> Any:
-    """An option such as ``group=``, as it goes into a result's settings."""
-    return option if option is None or isinstance(option, str | int) else "a value for each sample"
-
-
 @dataclass(frozen=True)
 class Request:
     """The options of ``load_dataset``, checked.

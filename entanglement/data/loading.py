@@ -1,8 +1,8 @@
 """Choosing the reader for a source, and bringing what it has read to what was asked for."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 from entanglement.common import (
     DATASET_NAMES,
     IMAGE_SUFFIXES,
+    VERSION,
+    Compute,
     InputError,
     canonical_name,
     check_choice,
     check_integer,
+    checked_output,
     path_text,
     user_path,
     walk,
@@ -140,6 +143,59 @@ def load_dataset(
     else:
         data = _from_memory(source, request)
     return _prepared(data, request)
+
+
+@dataclass(frozen=True)
+class GivenData:
+    """The caller's data, and the keywords of `load_dataset` that say how to read it."""
+
+    source: Any
+    y: Any = None
+    label: Any = None
+    split: str = "train"
+    image_size: int | None = None
+    drop: Any = ()
+    embed: Any = None
+    target_kind: str | None = None
+    group: Any = None
+    time: Any = None
+    data_dir: Any = None
+
+    @classmethod
+    def of(cls, source: Any, arguments: Mapping[str, Any]) -> "GivenData":
+        """From those of a public function's ``arguments`` that have the names of these fields."""
+        names = [field.name for field in fields(cls)[1:]]
+        return cls(source, **{name: arguments[name] for name in names if name in arguments})
+
+    def load(self, compute: Compute, **changes: Any) -> Dataset:
+        return load_dataset(**vars(self) | changes, seed=compute.seed, device=compute.device)
+
+    def output(self, path: Any, suffixes: Collection[str], *others: object) -> Path | None:
+        """A path that can be written, and is neither the data nor one of the ``others``."""
+        return checked_output(path, suffixes, [self.source, self.label, *others])
+
+    def rows_of(self, dataset: Dataset) -> np.ndarray:
+        """Each sample's position in the source, of which ``dataset`` may hold only some classes."""
+        if isinstance(self.source, Dataset):
+            return np.flatnonzero(np.isin(self.source.y, dataset.y))
+        return dataset.source_rows
+
+    def settings(self, dataset: Dataset, compute: Compute) -> dict[str, Any]:
+        """Their part of a result's settings."""
+        as_given = "label", "split", "image_size", "drop", "embed", "target_kind"
+        return {
+            "version": VERSION,
+            "data": dataset.name,
+            **{name: getattr(self, name) for name in as_given},
+            "group": _described(self.group),
+            "time": _described(self.time),
+            "seed": compute.seed,
+            "device": str(compute.device),
+        }
+
+
+def _described(key: Any) -> Any:
+    return key if key is None or isinstance(key, str | int) else "a value for each sample"
 
 
 def _from_path(path: Path, request: Request) -> Dataset:

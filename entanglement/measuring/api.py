@@ -12,16 +12,16 @@ import torch
 from entanglement.common import (
     PLOT_SUFFIXES,
     RESULT_SUFFIXES,
+    Compute,
     InputError,
     at_most_threads,
     check_choice,
     check_integer,
     write_result,
 )
-from entanglement.data import Dataset, SplitRecord, choose_split
+from entanglement.data import Dataset, GivenData, SplitRecord, choose_split
 from entanglement.data.arrays import UNLABELLED
 from entanglement.data.splitter import Splitter
-from entanglement.job import Compute, GivenData
 from entanglement.measures.boundary import SCHEDULE
 from entanglement.measures.curvature import POINTS
 from entanglement.measures.dimension import ESTIMATORS, MAX_ROWS
@@ -103,9 +103,7 @@ def measure(
     wanted = _choices("measure", measures, MEASURES)
     estimators = _choices("estimator", estimators, ESTIMATORS)
     compute = Compute.checked(seed, jobs, device)
-    given = GivenData(
-        X, y, label, split, image_size, drop, embed, target_kind, group, time, data_dir
-    )
+    given = GivenData.of(X, locals())
     hessian_pairs = check_integer("hessian_pairs", hessian_pairs, 1)
     per_class = None if per_class is None else check_integer("per_class", per_class, FOLDS)
     if model is not None and "hessian" not in wanted:

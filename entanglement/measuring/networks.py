@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from entanglement.common import InputError, cudnn_settings
+from entanglement.common import Compute, InputError, cudnn_settings
 from entanglement.data import Dataset
-from entanglement.job import Compute
 from entanglement.measures.boundary import train_smooth_network
 from entanglement.measures.curvature import Bending, boundary_bending
 from entanglement.measuring.plan import Codes

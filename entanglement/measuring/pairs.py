@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from entanglement.common import progress, run_tasks, showing_progress
+from entanglement.common import Compute, progress, run_tasks, showing_progress
 from entanglement.data.intervals import Z_95
-from entanglement.job import Compute
 from entanglement.measures.products import squared_distances, squared_lengths
 from entanglement.measures.separation import BalancedPair, Distances, in_working_precision, is_wide
 from entanglement.measuring.advice import Symptoms

@@ -13,6 +13,7 @@ import torch
 
 from entanglement.auditing.inspection import can_audit, check_size, inspect
 from entanglement.common import (
+    Compute,
     InputError,
     at_most_threads,
     atomic_path,
@@ -21,7 +22,7 @@ from entanglement.common import (
     checked_output,
     write_csv,
 )
-from entanglement.job import Compute, GivenData
+from entanglement.data import GivenData
 from entanglement.measures.sampling import FOLDS
 from entanglement.measuring.plan import pair_codes, pair_names
 from entanglement.pruning.boundary import NOISE, clear_boundary
@@ -91,9 +92,7 @@ def prune(
     goal = check_choice("goal", goal, GOALS)
     refill = bool(refill) and goal == "separate"
     compute = Compute.checked(seed, jobs, device)
-    given = GivenData(
-        X, y, label, split, image_size, drop, embed, target_kind, group, time, data_dir
-    )
+    given = GivenData.of(X, locals())
     per_class = None if per_class is None else check_integer("per_class", per_class, FOLDS)
     out = given.output(out, SUFFIXES)
     table = given.output(table, [".csv"], out)

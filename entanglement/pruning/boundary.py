@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from entanglement.common import InputError, progress, run_tasks
+from entanglement.common import Compute, InputError, progress, run_tasks
 from entanglement.data import Dataset, name_list
 from entanglement.data.arrays import BLOCK_VALUES
-from entanglement.job import Compute
 from entanglement.measures import class_samples
 from entanglement.measures.boundary import (
     SCHEDULE,

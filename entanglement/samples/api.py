@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from entanglement.common import PLOT_SUFFIXES, RESULT_SUFFIXES, write_result
-from entanglement.data import name_list
-from entanglement.job import Compute, GivenData
+from entanglement.common import PLOT_SUFFIXES, RESULT_SUFFIXES, Compute, write_result
+from entanglement.data import GivenData, name_list
 from entanglement.samples.curves import (
     CONFIDENCE,
     QUANTILES,
@@ -74,9 +73,7 @@ def sample_complexity(
     """
     check_target(target)
     compute = Compute.checked(seed, jobs, device)
-    given = GivenData(
-        X, y, label, split, image_size, drop, embed, target_kind, group, time, data_dir
-    )
+    given = GivenData.of(X, locals())
     out, plot = given.output(out, RESULT_SUFFIXES), given.output(plot, PLOT_SUFFIXES)
     dataset = given.load(compute)
     curve = learning_curve(

@@ -8,12 +8,18 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from entanglement.common import InputError, at_most_threads, check_integer, progress_bar, run_tasks
+from entanglement.common import (
+    Compute,
+    InputError,
+    at_most_threads,
+    check_integer,
+    progress_bar,
+    run_tasks,
+)
 from entanglement.data import Dataset, choose_split, name_list
 from entanglement.data.holdout import MAX_TEST
 from entanglement.data.intervals import Z_95
 from entanglement.data.splitter import TEST_SHARE, Splitter
-from entanglement.job import Compute
 from entanglement.measures.metrics import resolve_metric
 from entanglement.samples.curves import effective_tests, halvings, stratified_order
 from entanglement.samples.learners import (

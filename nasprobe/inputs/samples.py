@@ -1,5 +1,6 @@
 """The samples that probe a network: chosen once, then fitted to the input that it takes."""
 
+import functools
 import hashlib
 import math
 import os
@@ -12,15 +13,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from entanglement.common import InputError, check_choice, user_path
+from entanglement.common import Compute, InputError, check_choice, user_path
 from entanglement.data import (
     Dataset,
+    GivenData,
     Target,
     choose_rows,
     distinct_rows,
     encode_labels,
     is_series,
-    load_dataset,
     photo_crops,
     read_inputs,
     read_npy,
@@ -131,21 +132,16 @@ def vocabulary_of(batch: Batch) -> int | None:
 
 
 def probing_samples(
-    dataset: Any,
-    example: Any,
-    wanted: int,
-    seed: int,
-    side: int | None,
-    shape: Shape | None,
-    **loading: Any,
+    given: GivenData, example: Any, wanted: int, shape: Shape | None, compute: Compute
 ) -> Samples:
-    """The arguments are `Scorer`'s. ``side`` overrules the size of images."""
+    """From the data, the ``example`` or else the built-in photos, for inputs of ``shape``."""
+    dataset, side, seed = given.source, given.image_size, compute.seed
     if dataset is not None and example is not None:
         raise InputError("Give either dataset or example, not both.")
-    if dataset is None and check_choice("split", loading["split"], ("train", "test")) != "train":
+    if dataset is None and check_choice("split", given.split, ("train", "test")) != "train":
         raise InputError("The built-in photos have no test split. Name a data set too.")
-    if dataset is None and (given := _file_options(loading)):
-        raise InputError(f"{given[0]} says how to read a data set. Name one too.")
+    if dataset is None and (options := _file_options(given)):
+        raise InputError(f"{options[0]} says how to read a data set. Name one too.")
     if example is not None:
         batch = _one_batch(example)
         samples = replace(_from_batch("the example", batch, 2, seed=0), example=batch)
@@ -158,7 +154,7 @@ def probing_samples(
         samples = _from_dataset(crops, wanted, seed)
         samples = replace(samples, tasks=(task,), is_stand_in=True, targets=None)
     else:
-        samples = _chosen(dataset, wanted, seed, image_size=side, **loading)
+        samples = _chosen(given, wanted, compute)
     if side is None:
         return samples
     images = [task for task in samples.tasks if task.form == "images"]
@@ -167,15 +163,15 @@ def probing_samples(
     return replace(samples, tasks=(resized(images[0], (images[0].channels, side, side)),))
 
 
-def labelled_samples(dataset: Any, chosen: Samples, seed: int, **loading: Any) -> Samples | None:
+def labelled_samples(given: GivenData, chosen: Samples, compute: Compute) -> Samples | None:
     """Those that the score reads the targets of, if there are any.
 
     A narrow table gets more than were ``chosen``. Its rows cost little, and a few hundred show
     only what a linear model could learn.
     """
-    if not _is_narrow_table(chosen) or isinstance(dataset, Iterator):
+    if not _is_narrow_table(chosen) or isinstance(given.source, Iterator):
         return None if chosen.targets is None else chosen
-    return chosen.more or _chosen(dataset, MOST_LABELLED, seed, **loading)
+    return chosen.more or _chosen(given, MOST_LABELLED, compute)
 
 
 def _is_narrow_table(samples: Samples) -> bool:
@@ -194,33 +190,33 @@ def _one_batch(inputs: Any) -> Batch:
     )
 
 
-def _chosen(source: Any, wanted: int, seed: int, **loading: Any) -> Samples:
+def _chosen(given: GivenData, wanted: int, compute: Compute) -> Samples:
     """A seeded choice of at least ``wanted`` samples, where the data has that many."""
-    limit = max(wanted, POOL)
-    loading |= {"need_labels": False, "limit": limit, "seed": seed}
-    given = None if _file_options(loading) else read_inputs(source, limit, seed)
-    if given is None or given.target is None:
-        data = load_dataset(source if given is None else (given.inputs, given.labels), **loading)
+    source, seed, limit = given.source, compute.seed, max(wanted, POOL)
+    load = functools.partial(given.load, compute, need_labels=False, limit=limit)
+    read = None if _file_options(given) else read_inputs(source, limit, seed)
+    if read is None or read.target is None:
+        data = load(source=source if read is None else (read.inputs, read.labels))
         samples = _from_dataset(data, wanted, seed, source)
         depends_on_limit = min(limit, MOST_LABELLED) <= len(data.X) <= limit
         if _is_narrow_table(samples) and not depends_on_limit and wanted != MOST_LABELLED:
             return replace(samples, more=_from_dataset(data, MOST_LABELLED, seed, source))
         return samples
-    form, inputs, labels, _, vocabulary, warnings = given
+    form, inputs, labels, _, vocabulary, warnings = read
     if form == "plain":
-        data = replace(load_dataset((inputs, labels), **loading), target=given.target)
+        data = replace(load(source=(inputs, labels)), target=read.target)
         samples = _from_dataset(data, wanted, seed)
     elif form == "samples":
-        samples = _from_batch(MEMORY, collated(inputs), wanted, seed, labels, given.target)
+        samples = _from_batch(MEMORY, collated(inputs), wanted, seed, labels, read.target)
     else:
         batch = _one_batch(inputs)
         if labels is not None and len(labels) != count(batch):
             raise InputError(f"There are {count(batch):,} samples but {len(labels):,} labels.")
         rows, vocabulary = choose_rows(count(batch), limit, seed), vocabulary_of(batch) or 0
         labels = None if labels is None else labels[rows]
-        samples = _from_batch(MEMORY, take(batch, rows), wanted, seed, labels, given.target)
+        samples = _from_batch(MEMORY, take(batch, rows), wanted, seed, labels, read.target)
     samples = replace(samples, warnings=samples.warnings + warnings)
-    return _for_whole(samples, given.target, vocabulary)
+    return _for_whole(samples, read.target, vocabulary)
 
 
 def _for_whole(samples: Samples, target: Target, vocabulary: int | None) -> Samples:
@@ -231,9 +227,9 @@ def _for_whole(samples: Samples, target: Target, vocabulary: int | None) -> Samp
     return replace(samples, tasks=tuple(whole))
 
 
-def _file_options(loading: dict[str, Any]) -> list[str]:
+def _file_options(given: GivenData) -> list[str]:
     """Those of the options that only the loader knows, and that were given."""
-    options = {name: loading[name] for name in ("label", "drop", "embed")}
+    options = {name: getattr(given, name) for name in ("label", "drop", "embed")}
     return [k for k, v in options.items() if (len(v) if isinstance(v, Sized) else v is not None)]
 
 

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +13,23 @@ from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset
 
 from entanglement.common import IMAGE_SUFFIXES, canonical_name, own_random_state, user_path, walk
-from entanglement.data import Dataset, load_dataset
+from entanglement.data import Dataset, GivenData, load_dataset
 
 MOST_STREAMED = 100_000  # items of a source without a length, which may never end
 DATA_SUFFIXES = (*IMAGE_SUFFIXES, ".parquet")
 
 
 class WholeData:
-    """The source is read only when its digest is asked for, and kept only if there is a store.
+    """The source is read only when its digest is asked for, and kept only if there is a store."""
 
-    Args:
-        reading: The keywords that say how it is read.
-    """
-
-    def __init__(self, source: Any, reading: Mapping[str, Any], store: object) -> None:
-        self._source, self._reading = source if store else None, dict(reading)
+    def __init__(self, given: GivenData, store: object) -> None:
+        source, label = given.source, given.label
+        self._source = source if store else None
         if _is_path(source) and not (isinstance(source, str) and canonical_name(source)):
             self._source = _file_or_name(source)
-        if _is_path(label := reading["label"]) and os.fspath(label).lower().endswith(".npy"):
-            self._reading["label"] = _file_or_name(label)
+        if _is_path(label) and os.fspath(label).lower().endswith(".npy"):
+            label = _file_or_name(label)
+        self._given = replace(given, source=None, label=label)
         self._digest: str | None = None
 
     def digest(self, of_samples: str) -> str:
@@ -49,14 +48,14 @@ class WholeData:
         return vars(self) | {"_source": None, "_digest": self._read()}
 
     def _read(self) -> str:
-        source, reading, digest = self._source, self._reading, hashlib.sha256()
+        source, given, digest = self._source, self._given, hashlib.sha256()
         if isinstance(source, str):
-            place = {name: reading[name] for name in ("split", "data_dir")}
-            source = load_dataset(source, need_labels=False, **place)
-        drop = reading["drop"]
+            source = load_dataset(
+                source, split=given.split, data_dir=given.data_dir, need_labels=False
+            )
+        drop = given.drop
         dropped = [drop] if isinstance(drop, str | int) else () if drop is None else drop
-        dropped, embed = sorted(map(str, dropped)), str(reading["embed"])
-        options = reading["split"].lower(), reading["label"], dropped, embed
+        options = given.split.lower(), given.label, sorted(map(str, dropped)), str(given.embed)
         with own_random_state():  # for a data set that augments at random
             for part in itertools.chain(_file_or_parts(source), *map(_file_or_parts, options)):
                 digest.update(memoryview(part).nbytes.to_bytes(8))

@@ -1,1 +1,1 @@
-"""Any module: a private copy, its redrawn weights, its trace, and what is read from it."""
+"""Any module: a private copy, its new weights, its trace, and what is read from it."""

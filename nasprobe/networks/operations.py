@@ -36,7 +36,7 @@ CPU_NAMES = {
     for kernel in ("flash", "efficient", "cudnn")
 }
 QUANTISED = (
-    "The model is quantised, so it has no weights that could be drawn again. Give the float model "
+    "The model is quantised, so it has no weights that can be initialised. Give the float model "
     "that it was made from: quantisation changes neither the score nor the multiply-adds."
 )
 

@@ -13,6 +13,7 @@ from nasprobe.networks.initialisation import generator
 from nasprobe.networks.wiring import Operand
 
 PERTURBATION = 0.01  # small enough to stay in the linear regime, large enough for float32
+NOISE_KEY = "twin"  # part of the noise's seed, so another word would change every score
 POKE = 3.0  # in standard deviations: enough to win a max pooling
 ALIGNMENT = 4  # strided layers keep the positions that are multiples of it
 LEAK = 0.02
@@ -23,10 +24,7 @@ def with_perturbed(inputs: Batch, samples: int, seed: int, init: int) -> Batch:
     """The samples of initialisation ``init``, then a copy of the first with faint noise."""
     samples = min(samples, count(inputs))
     rows = (init * samples + torch.arange(samples + 1) % samples) % count(inputs)
-    batch, source = (
-        take(inputs, rows),
-        generator(seed, init, "twin"),
-    )  # any other word changes scores
+    batch, source = take(inputs, rows), generator(seed, init, NOISE_KEY)
 
     def perturb(values: Tensor) -> None:
         if values.is_floating_point():

@@ -65,6 +65,7 @@ def pick(
     seed: int = 0,
     jobs: int | None = None,
     device: str | torch.device = "cpu",
+    **other_limits: Limit,
 ) -> Choice:
     """Choose and train a model of classes or numbers for ``data``, within the limits and the time.
 
@@ -92,19 +93,19 @@ def pick(
         store: A SQLite file that keeps the candidates' scores.
         scheduler: The address of a Dask scheduler, whose workers then score the candidates.
     """
-    settings = PickSettings.of(locals())
+    settings = PickSettings.of(data, locals())
     whole = Timer(settings.seconds, spent_on_imports.get())
     set_aside = TESTING_SECONDS + WRITING_SECONDS * (out is not None) + ONNX_SECONDS * onnx
     searching = Timer(whole.seconds - min(set_aside, MOST_SET_ASIDE * whole.seconds), whole.spent())
     folder = checked_folder(out, onnx, [data, test, label, store])
-    dataset, given_test = read_data(data, test, settings)
+    dataset, given_test = read_data(settings, test)
 
     with (
         settings.applied(),
         writing("the candidates' weights", NO_ROOM),
         contextlib.ExitStack() as stack,
     ):
-        full_split = split_data(dataset, given_test, settings.computing["seed"])
+        full_split = split_data(dataset, given_test, settings.compute.seed)
         objective = objective_for(metric, full_split.train)
 
         # Measure the data, fit the baselines, and race the candidates.
@@ -114,10 +115,10 @@ def pick(
                 train, is_for_page = split.train, bool(folder) and not contests
                 scorer = scorer_for(train, settings)
                 time_left = timer.share(EVIDENCE_SHARE).left
-                evidence = gather(train, time_left, is_for_page, **settings.computing)
+                evidence = gather(train, time_left, is_for_page, settings.compute)
                 problem = LearningProblem.of(split, scorer.protocol.task, objective)
                 baselines = fit_baselines(problem, scorer, settings, timer)
-                race = Race(problem, stack.enter_context(scratch_folder()), **settings.computing)
+                race = Race(problem, stack.enter_context(scratch_folder()), settings.compute)
                 contests.append(contest := Contest(split, evidence, baselines, race))
                 if contest.needs_network():
                     contest.guide = guide_for(train, scorer, evidence, settings, timer.seconds)
@@ -131,16 +132,16 @@ def pick(
         if threading.current_thread() is threading.main_thread():
             handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
             stack.callback(signal.signal, signal.SIGINT, handler)
-        recorded = {
-            "data": dataset.name,
+        recorded = settings.to_dict(dataset, "data") | {
             "test": given_test and given_test.name,
             "metric": None if metric is None else objective.name,
             "where": None if where is None else getattr(where, "__name__", "a function"),
             "out": folder,
             "onnx": onnx,
         }
+        del recorded["split"]  # which it does not take
         contest = contests[0]
-        choice = tested(contests, space, settings.to_dict() | recorded, interrupted)
+        choice = tested(contests, space, recorded, interrupted)
         choice = advised(choice, contest.evidence, whole)
         if folder:
             samples = as_floats(contest.race.problem.validation.X[:CHECKED_SAMPLES])

@@ -42,7 +42,7 @@ def fit_baselines(
     """The simplest comes first. They are ruled out if the user has asked for a network."""
     baselines = {LINEAR: fit_linear(problem, timer.share(LINEAR_SHARE))}
     if problem.task.form == "vectors":
-        seed = settings.computing["seed"]
+        seed = settings.compute.seed
         baselines[BOOSTING] = fit_boosting(problem, timer.share(BOOSTING_SHARE), seed)
     if settings.space is not None or settings.limits.where is not None:
         return baselines

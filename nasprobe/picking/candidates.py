@@ -40,13 +40,13 @@ def scorer_for(data: Dataset, settings: PickSettings, **options: Any) -> Scorer:
     """It probes with ``data``, in the user's space or in those for the data's form as one."""
     if settings.space is None:
         task = task_of(data)
-        more = () if settings.computing["device"] == "cpu" else GPU_SPACES_FOR.get(task.form, ())
+        more = () if settings.compute.device.type == "cpu" else GPU_SPACES_FOR.get(task.form, ())
         spaces = [get_space(name) for name in (*SPACES_FOR[task.form], *more)]
         space = MixedSpace(*spaces) if spaces[1:] else spaces[0]
     else:
         space = get_space(settings.space)
         space.check_task(task := task_of(data, space.forms))
-    options = {"task": task, **settings.computing, **settings.scoring, **options}
+    options = {"task": task, **vars(settings.compute), **settings.scoring, **options}
     some = data.take(choose_rows(len(data.y), PROBING_SAMPLES, seed=0))
     if len(distinct_rows(some.X)) < MIN_SAMPLES:  # as in a table of one column with two values
         return Scorer(space, input_shape=task.input_shape, **options)
@@ -65,7 +65,7 @@ def most_params(evidence: Evidence, data: Dataset) -> int:
 
 
 def most_work(seconds: float, device: str) -> int:
-    all_work = TRAINING_SPEED[device.partition(":")[0]] * FINAL_SHARE * seconds
+    all_work = TRAINING_SPEED[device] * FINAL_SHARE * seconds
     return math.ceil(math.sqrt(WORK_PER_SEEN * all_work))
 
 
@@ -128,7 +128,7 @@ def guide_for(
     data: Dataset, scorer: Scorer, evidence: Evidence, settings: PickSettings, seconds: float
 ) -> Guide:
     """It proposes networks that the data can use, and that so many ``seconds`` can train."""
-    caps = most_params(evidence, data), most_work(seconds, settings.computing["device"])
+    caps = most_params(evidence, data), most_work(seconds, settings.compute.device.type)
     return Guide(LargeCandidates(RangeMeter(scorer, settings.limits, *caps)))
 
 

@@ -189,11 +189,13 @@ def tested(
 
     classes, finalists = () if data.has_numbers else data.classes, race.table()
     shift, mirrored = race.augmentation
-    costs: dict[str, Any] = {"latency_ms": None, **(winner.costs or {})}
+    costs: dict[str, Any] = winner.costs or {}
     return Choice(
         space=space,
         arch=arch,
-        **costs,
+        params=costs["params"],
+        flops=costs["flops"],
+        latency_ms=costs.get("latency_ms"),
         metric=objective.name,
         positive_class=objective.positive,
         test_score=marks.score,

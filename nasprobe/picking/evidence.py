@@ -21,6 +21,7 @@ from entanglement import (
     learning_curve,
     measure,
 )
+from entanglement.common import Compute
 from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
 from entanglement.measures import estimate_dimensions
 
@@ -92,24 +93,22 @@ class Evidence:
 
 
 def gather(
-    data: Dataset, seconds_left: Callable[[], float], in_full: bool, **options: Any
+    data: Dataset, seconds_left: Callable[[], float], in_full: bool, compute: Compute
 ) -> Evidence:
-    """Measure how hard it is. ``in_full`` adds the labels and the curve, as far as time allows.
-
-    ``options`` are the seed, the jobs and the device.
-    """
-    data = _shrunk(data.take(choose_rows(len(data.y), MAX_SAMPLES, options["seed"])), MAX_PIXELS)
+    """Measure how hard it is. ``in_full`` adds the labels and the curve, as far as time allows."""
+    seed, options = compute.seed, vars(compute)
+    data = _shrunk(data.take(choose_rows(len(data.y), MAX_SAMPLES, seed)), MAX_PIXELS)
     # The held-out splits may have taken all but a few groups or moments.
     keys = (key for key in data.split_keys if len(set(key.values)) > FOLDS)
     data = replace(data, split_keys=tuple(keys))
-    is_hurried, seed = seconds_left() < math.inf, options["seed"]
+    is_hurried = seconds_left() < math.inf
     evidence = (
         _of_numbers(data, seed) if data.has_numbers else _of_classes(data, is_hurried, options)
     )
     may_audit = in_full and not data.has_numbers and can_audit(data)
-    if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * options["jobs"]:
+    if may_audit and len(data.y) < AUDITED_A_SECOND * seconds_left() * compute.jobs:
         evidence = replace(evidence, audit=audit(data, **options))
-    if in_full and (work := seconds_left() * options["jobs"]) > LEAST_CURVE_SECONDS:
+    if in_full and (work := seconds_left() * compute.jobs) > LEAST_CURVE_SECONDS:
         least = 0 if data.has_numbers else 4 * len(data.classes)
         size = int(max(min(CURVE_SAMPLES, CURVE_SAMPLES_A_SECOND * work), least))
         try:

@@ -145,7 +145,7 @@ def _draw_front(axes: Axes, scored: Sequence[Result], marked: Rows) -> None:
     points = {result.arch: (result.flops, result.score) for result in scored}
     front = [points[result.arch] for result in pareto_front(scored, lambda result: result.flops)]
     draw_numbered(axes, [points[row["arch"]] for row in marked])
-    draw_front(axes, front, list(points.values()), "multiply-adds")
+    draw_front(axes, front, list(points.values()), "Multiply-adds")
     axes.set_ylabel("Untrained score")
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from entanglement.common import checked_output, plain, progress, user_path, write_text
-from entanglement.data import Dataset, choose_rows, choose_split, load_dataset
+from entanglement.common import plain, progress, user_path, write_text
+from entanglement.data import Dataset, choose_rows, choose_split
 from entanglement.measures import class_samples, estimate_dimensions, linear_error
 from nasprobe.costs import Limit
 from nasprobe.networks.probe import isolated
@@ -57,19 +57,20 @@ def write_report(
     seed: int = 0,
     jobs: int | None = None,
     device: str | torch.device = "cpu",
+    **other_limits: Limit,
 ) -> dict[str, Any]:
     """Write one page on how hard the data is and what suits it, and return its figures.
 
     The arguments are those of `pick`, but ``minutes`` is the training time that the networks
     should suit.
     """
-    settings, page = PickSettings.of(locals()), user_path(out)
-    checked_output(page, (".html", ".htm"), [dataset, label, store])
-    data = load_dataset(dataset, split=split, limit=MAX_SAMPLES, **settings.reading)
-    data, _, held_out = choose_split(data, settings.computing["seed"])
+    settings, page = PickSettings.of(dataset, locals()), user_path(out)
+    settings.data.output(page, (".html", ".htm"), store)
+    data = settings.data.load(settings.compute, limit=MAX_SAMPLES)
+    data, _, held_out = choose_split(data, settings.compute.seed)
     with settings.applied():
         scorer = scorer_for(data, settings)
-        evidence = gather(data, lambda: math.inf, True, **settings.computing)
+        evidence = gather(data, lambda: math.inf, True, settings.compute)
         guide = guide_for(data, scorer, evidence, settings, settings.seconds)
         shown = _shown(guide)
         views = _views(data, evidence, shown[:BEST_SHOWN], settings)
@@ -92,7 +93,7 @@ def write_report(
         and {"classes": hardest.classes, "entanglement": hardest.entanglement},
         "views": views,
         "split": held_out,
-        "settings": settings.to_dict() | {"dataset": data.name, "split": split, "out": page},
+        "settings": settings.to_dict(data, "dataset") | {"out": page},
         "warnings": [*dict.fromkeys([*data.warnings, *evidence.warnings])]
         + [AT_CHANCE] * evidence.is_at_chance,
     }
@@ -127,7 +128,7 @@ def _views(
 
     Each has the dimension of the whole, and the hardest pair's entanglement, on the same samples.
     """
-    seed, unstored = settings.computing["seed"], replace(settings, scoring={})
+    seed, unstored = settings.compute.seed, replace(settings, scoring={})
 
     def scorer_on(rows: np.ndarray) -> Scorer:
         return scorer_for(data.take(rows), unstored, method="screen", samples=len(rows))

@@ -16,7 +16,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from entanglement.common import own_random_state, run_tasks, showing_progress, training_processes
+from entanglement.common import (
+    Compute,
+    own_random_state,
+    run_tasks,
+    showing_progress,
+    training_processes,
+)
 from entanglement.training import FusedAdamW
 from nasprobe.picking.clock import Timer, ticking
 from nasprobe.picking.export import write_with
@@ -240,11 +246,10 @@ class Finalist:
 class Race:
     """On a CPU each core trains one finalist, and on a GPU they train in turn."""
 
-    def __init__(
-        self, problem: LearningProblem, folder: Path, seed: int, jobs: int, device: str
-    ) -> None:
-        self.problem, self.folder, self.seed, self.device = problem, folder, seed, device
-        self.jobs = training_processes(jobs) if device == "cpu" else 1
+    def __init__(self, problem: LearningProblem, folder: Path, compute: Compute) -> None:
+        self.problem, self.folder = problem, folder
+        self.seed, self.device = compute.seed, str(compute.device)
+        self.jobs = training_processes(compute.training_jobs)
         self.finalists: list[Finalist] = []
         self.augmentation = Augmentation()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from entanglement.common import MissingSplit, user_path
-from entanglement.data import Dataset, Split, Unlabelled, load_dataset
+from entanglement.data import Dataset, GivenData, Split, Unlabelled
 from nasprobe.inputs.tasks import Task
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import Labelled, Scaled, brightest_of, check_units, scaling_of
@@ -21,20 +21,21 @@ PARTS = "train", "validation", "test"
 SHARE_WITH_LEAKS = 0.65  # the rest of the time goes to a run without them
 
 
-def read_data(source: Any, test: Any, settings: PickSettings) -> tuple[Dataset, Dataset | None]:
+def read_data(settings: PickSettings, test: Any) -> tuple[Dataset, Dataset | None]:
     """The data, and the test data if that is given or the source has its own."""
-    data, tested = load_dataset(source, **settings.reading), None
+    given, compute = settings.data, settings.compute
+    data, tested = given.load(compute), None
     if (model := data.encoding.model) and user_path(model).is_dir():  # to predict from anywhere
         data = replace(
             data, encoding=replace(data.encoding, model=str(user_path(model).absolute()))
         )
-    reading = {name: settings.reading[name] for name in ("data_dir", "label", "seed", "device")}
+    alike = GivenData(test, label=given.label, data_dir=given.data_dir)
     if test is not None:
-        tested = load_dataset(test, like=data, **reading)
-    elif isinstance(source, str | os.PathLike):
+        tested = alike.load(compute, like=data)
+    elif isinstance(given.source, str | os.PathLike):
         try:
             with contextlib.suppress(MissingSplit):
-                tested = load_dataset(source, like=data, split="test", **reading)
+                tested = alike.load(compute, like=data, source=given.source, split="test")
         except Unlabelled as error:
             note = f"The test split of {error} Some of the training data is held out instead."
             data = replace(data, warnings=(*data.warnings, note))

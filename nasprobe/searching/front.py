@@ -27,7 +27,7 @@ def draw_front(axes: Any, front: Sequence[Point], others: Sequence[Point], unit:
         axes.scatter(*zip(*others, strict=True), s=9, color=OTHERS, linewidths=0, label="scored")
     costs, scores = [cost for cost, _ in front[::-1]], [score for _, score in front[::-1]]
     axes.step(costs, scores, where="post", color=LINE, lw=1, label="the front")
-    axes.set(xscale="log", xlabel=unit.capitalize())
+    axes.set(xscale="log", xlabel=unit)
     low, high = axes.get_xlim()
     ticks = (1, 2, 3, 5, 7) if high < 30 * low else (1, 3) if high < 1000 * low else (1,)
     axes.xaxis.set_major_locator(LogLocator(subs=ticks))

@@ -1,9 +1,11 @@
 import math
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import spearmanr
 from torch import nn
 
@@ -84,13 +86,13 @@ class Early(Method):
     name = "early"
 
     def read_draws(self, probe, draws):
-        model = probe.network.initialise(*draws)
+        model = probe.model(*draws)
         probe.check()
         return [{self.name: [model[0].weight.sum().item()]}]
 
 
 @pytest.mark.parametrize("method", ["f_mean", Early()])
-def test_each_draw_of_a_module_has_its_own_weights(method):
+def test_each_initialisation_of_a_module_has_its_own_weights(method):
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
     assert Scorer(method=method, inits=2, jobs=1).measure(model).score_se > 0
 
@@ -99,3 +101,14 @@ def test_the_screen_ranks_the_benchmark(data_dir):
     truth = pd.read_csv(data_dir / "truth" / "nb201.csv")[1::25]
     scores = Scorer(dataset="cifar10", data_dir=data_dir, method="screen").score_many(truth.arch)
     assert spearmanr(scores, truth.cifar10).statistic > 0.93
+
+
+def test_the_manuals_method_reads_the_probe():
+    manual = (Path(__file__).parents[3] / "docs/scoring.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.rpartition("```python")[2].partition("print(")[0], names)
+    scorer = Scorer(example=torch.eye(8), method=names["OutputSpread"](), samples=8, gain=1, jobs=1)
+    result = scorer.measure(nn.Linear(8, 500, bias=False))
+    # The outputs are the weights, whose variance is the gain's square over the fan-in.
+    assert result.details["spread"] == pytest.approx(8**-0.5, rel=0.02)
+    assert result.score == pytest.approx(result.details["spread"] / 4000)

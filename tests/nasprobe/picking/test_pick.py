@@ -17,6 +17,7 @@ from torch import nn
 
 from entanglement.common import files, workers
 from nasprobe import InputError, Space, load, pick
+from nasprobe.costs import COSTS, Cost, parse_count
 from nasprobe.picking import clock, race
 
 
@@ -256,3 +257,15 @@ def test_test_images_in_other_units_are_refused():
     X, y = np.random.default_rng(0).integers(256, size=(60, 4, 4), dtype=np.uint8), [0, 1] * 15
     with pytest.raises(InputError, match="same units"):
         pick((X[:30], y), test=(X[30:] / 255, y))
+
+
+def test_a_new_cost_limits_the_choice(rings, monkeypatch):
+    layers = Cost(
+        "layers", "layers", parse_count, "3", lambda probe: len([*probe.build().modules()])
+    )
+    monkeypatch.setitem(COSTS, "layers", layers)
+    choice = pick(rings, minutes=0.2, space="mlp", max_layers=8, jobs=1)
+    assert choice.settings["max_layers"] == 8
+    assert choice.finalists.layers.max() <= 8
+    with pytest.raises(InputError, match="max_layer'"):
+        pick(rings, max_layer=8)

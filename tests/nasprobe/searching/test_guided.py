@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 import nasprobe
+from entanglement.data import GivenData
 from nasprobe import GuidedSampler, InputError, Method, Scorer, Space, search
 from nasprobe.costs import Limits
 from nasprobe.inputs.whole_data import WholeData
@@ -220,9 +221,8 @@ def test_trainings_are_filed_by_the_content_of_all_the_data(form, tmp_path):
 
 def test_an_image_folder_is_known_by_its_pictures_and_their_classes(tmp_path):
     def digest():
-        return WholeData(tmp_path, reading, "a store").digest("")
+        return WholeData(GivenData(tmp_path), "a store").digest("")
 
-    reading = {"split": "train", "label": None, "drop": (), "embed": None}
     for name in ("cat", "dog"):
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{name}.png").write_text(name)
