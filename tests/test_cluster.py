@@ -161,8 +161,8 @@ def test_each_command_survives_a_lost_worker(command, check, tmp_path, monkeypat
         given = [*command.split(), "--method=screen", "--jobs=1", "--json", *where]
         outcome = CliRunner().invoke(nasprobe, given)
         assert outcome.exit_code == 0, outcome.output + repr(outcome.exception)
-        found = json.loads(outcome.stdout)
-        return found.get("spearman"), [row.get("score") for row in found.get("results", ())]
+        output = json.loads(outcome.stdout)
+        return output.get("spearman"), [row.get("score") for row in output.get("results", ())]
 
     check(run)
 
@@ -180,8 +180,8 @@ def test_the_candidates_for_a_data_set_survive_a_lost_worker(command, check, tmp
         given = {"space": "mlp", "max_params": 200, "store": store, "scheduler": scheduler}
         if command == "pick":
             return pick(data, jobs=1, **given).finalists.score.tolist()
-        found = write_report(data, tmp_path / "report.html", jobs=1, **given)
-        return [row["score"] for row in found["results"]]
+        report = write_report(data, tmp_path / "report.html", jobs=1, **given)
+        return [row["score"] for row in report["results"]]
 
     check(chosen)
 
@@ -201,7 +201,7 @@ def test_a_study_equals_the_local_one(cluster, tmp_path):
 def test_many_images_are_sent_without_a_warning(cluster, recwarn):
     images = torch.rand(256, 3, 64, 64, generator=torch.Generator().manual_seed(0))
     assert Scorer(example=images, method="params", scheduler=cluster.scheduler_address)(0) > 0
-    assert not [each for each in recwarn if "large graph" in str(each.message)]
+    assert not [warning for warning in recwarn if "large graph" in str(warning.message)]
 
 
 def test_code_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch):

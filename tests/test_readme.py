@@ -125,8 +125,8 @@ def anchors(page):
 
 def links(page):
     """The file and the anchor of each relative link."""
-    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
-    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in targets]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -85,8 +85,8 @@ def test_the_callers_state_is_untouched(method):
 def test_the_callers_mode_does_not_matter(mode, screen):
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3))
     with mode():
-        found = Scorer(method="screen").score_many([6111, model])
-    assert found.tolist() == [screen(6111), screen(model)]
+        scores = Scorer(method="screen").score_many([6111, model])
+    assert scores.tolist() == [screen(6111), screen(model)]
 
 
 def test_a_pickled_scorer_gives_the_same_scores(geometry):

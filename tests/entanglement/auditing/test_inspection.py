@@ -88,10 +88,9 @@ def test_doubt_is_the_posterior_where_that_is_known():
     logit = generator.normal(0, 4, 10_000)
     true = generator.random(len(logit)) < expit(logit)
     y = (true & (generator.random(len(logit)) > 0.2)).astype(int)  # a fifth of class 1 is called 0
-    found = true_classes(np.column_stack([-logit, logit])[None], y, every_class(y)).probabilities[
-        :, 1
-    ]
-    assert np.abs(found - np.where(y, 1, expit(logit + np.log(0.2)))).mean() < 0.02
+    votes = np.column_stack([-logit, logit])[None]
+    posterior = true_classes(votes, y, every_class(y)).probabilities[:, 1]
+    assert np.abs(posterior - np.where(y, 1, expit(logit + np.log(0.2)))).mean() < 0.02
 
 
 def test_changed_digits_are_found_and_mended():

@@ -19,7 +19,7 @@ FOR_THE_TERMINAL = {"version", "as_json", "top", "data", "dataset"}
 @pytest.mark.parametrize("name", ["measure", "audit", "prune", "samples", "study"])
 def test_each_flag_is_a_keyword(name):
     function = getattr(entanglement, "sample_complexity" if name == "samples" else name)
-    flags = {each.name for each in main.commands[name].params} - FOR_THE_TERMINAL
+    flags = {option.name for option in main.commands[name].params} - FOR_THE_TERMINAL
     assert flags <= set(inspect.signature(function).parameters)
 
 

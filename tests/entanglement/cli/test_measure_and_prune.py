@@ -33,7 +33,7 @@ def read_rows(path):
         return list(csv.DictReader(stream))
 
 
-def test_json_has_the_promised_fields(tmp_path):
+def test_json_has_the_documented_fields(tmp_path):
     done = run("measure --dataset table.csv --label kind --estimators mle --json --out all.json")
     result = json.loads(done.stdout)
     assert result == json.loads((tmp_path / "all.json").read_text())

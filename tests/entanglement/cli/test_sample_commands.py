@@ -26,13 +26,13 @@ def entangle(command, status=0):
 
 def test_samples_prints_writes_and_draws(folder):
     command = "samples $blobs$.npz --target 0.85"
-    found = json.loads(entangle(f"{command} --json --plot curve.svg").stdout)
+    result = json.loads(entangle(f"{command} --json --plot curve.svg").stdout)
     text = entangle(f"{command} --out curve.csv").stdout
-    assert found["extrapolated"] is False
-    assert f"about {found['samples_needed']} samples" in text
+    assert result["extrapolated"] is False
+    assert f"about {result['samples_needed']} samples" in text
     assert max(map(len, text.splitlines())) <= 100
     rows = list(csv.DictReader((folder / "curve.csv").read_text().splitlines()))
-    assert [float(row["accuracy"]) for row in rows] == [x["accuracy"] for x in found["curve"]]
+    assert [float(row["accuracy"]) for row in rows] == [x["accuracy"] for x in result["curve"]]
     drawing = (folder / "curve.svg").read_text()
     assert "Learning curve of $blobs$.npz" in drawing
     assert all(f">{size}</text>" in drawing for size in (10, 100))
@@ -47,11 +47,11 @@ def test_a_study_feeds_regress(folder):
     command = "study step --grid small --target 0.75 --max-size 64 --repeats 1 --steps 15"
     study = json.loads(entangle(f"{command} --json").stdout)
     assert "18 were there already" in entangle(command).stdout.replace("\n", " ")
-    found = json.loads(entangle("regress step-runs.csv --json --out fit.json").stdout)
-    assert found == json.loads((folder / "fit.json").read_text())
-    assert (found["n"], found["censored"]) == (18 - study["censored"], study["censored"])
+    fit = json.loads(entangle("regress step-runs.csv --json --out fit.json").stdout)
+    assert fit == json.loads((folder / "fit.json").read_text())
+    assert (fit["n"], fit["censored"]) == (18 - study["censored"], study["censored"])
     text = entangle("regress step-runs.csv --out terms.csv").stdout
-    assert all(f"{model['r2']:.3f}" in text for model in found["models"].values())
+    assert all(f"{model['r2']:.3f}" in text for model in fit["models"].values())
     assert max(map(len, text.splitlines())) <= 100
     assert (folder / "terms.csv").read_text().startswith("model,term,coef,se,p,standardised,r2")
 
@@ -80,5 +80,5 @@ def test_an_image_study_takes_its_labels_from_a_second_file(monkeypatch):
     np.save("images.npy", np.random.default_rng(0).random((40, 4, 4)))
     np.save("labels.npy", np.arange(40) % 2)
     grid = "--levels 1 --intrinsic 0 --repeats 1 --steps 2"
-    found = json.loads(entangle(f"study images images.npy --label labels.npy {grid} --json").stdout)
-    assert (len(found["runs"]), found["settings"]["label"]) == (1, "labels.npy")
+    study = json.loads(entangle(f"study images images.npy --label labels.npy {grid} --json").stdout)
+    assert (len(study["runs"]), study["settings"]["label"]) == (1, "labels.npy")

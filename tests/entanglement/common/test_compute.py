@@ -11,7 +11,7 @@ NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA d
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
-def test_draws_follow_the_seed_and_the_callers_go_on(device):
+def test_random_numbers_follow_the_seed_and_the_callers_go_on(device):
     def draw():
         return torch.rand(4, device=device).tolist()
 

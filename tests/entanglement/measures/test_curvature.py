@@ -19,11 +19,11 @@ def bending(gap, X):
 
 @pytest.mark.parametrize(("features", "radius"), [(2, 0.5), (5, 3.0), (100, 20.0)])
 def test_a_sphere_has_curvature_one_over_its_radius(features, radius):
-    found = bending(lambda x: x.square().sum(1) - radius**2, cloud(features, radius))
-    assert found.principal_curvatures == pytest.approx([1 / radius] * min(features - 1, 10), 1e-3)
-    assert found.hessian_spectrum == pytest.approx([2] * min(features, 10), 1e-3)
-    assert found.curvature == pytest.approx(1, abs=0.1)
-    assert found.curvature_step == 0
+    sphere = bending(lambda x: x.square().sum(1) - radius**2, cloud(features, radius))
+    assert sphere.principal_curvatures == pytest.approx([1 / radius] * min(features - 1, 10), 1e-3)
+    assert sphere.hessian_spectrum == pytest.approx([2] * min(features, 10), 1e-3)
+    assert sphere.curvature == pytest.approx(1, abs=0.1)
+    assert sphere.curvature_step == 0
 
 
 @pytest.mark.parametrize("squash", [lambda x: x, torch.tanh, lambda x: x.exp() - 1])
@@ -32,8 +32,8 @@ def test_a_plane_is_flat_whatever_the_logits_do_along_its_normal(squash):
 
 
 def test_a_cylinder_bends_in_one_direction():
-    found = bending(lambda x: x[:, :2].norm(dim=1) - 0.5, cloud(4))
-    assert found.principal_curvatures == pytest.approx([2, 0, 0], abs=1e-3)
+    cylinder = bending(lambda x: x[:, :2].norm(dim=1) - 0.5, cloud(4))
+    assert cylinder.principal_curvatures == pytest.approx([2, 0, 0], abs=1e-3)
 
 
 def test_doubling_the_logits_doubles_the_spectrum_and_keeps_the_curvature():
@@ -45,9 +45,9 @@ def test_doubling_the_logits_doubles_the_spectrum_and_keeps_the_curvature():
 def test_a_relu_polygon_bends_like_its_circle():
     angles = torch.arange(32) * 2 * math.pi / 32
     normals = torch.stack([angles.cos(), angles.sin()])
-    found = bending(lambda x: (x @ normals).relu().mean(1) * math.pi - 1, cloud(2))
-    assert found.curvature_step > 0
-    assert found.principal_curvatures[0] == pytest.approx(1, rel=0.1)
+    polygon = bending(lambda x: (x @ normals).relu().mean(1) * math.pi - 1, cloud(2))
+    assert polygon.curvature_step > 0
+    assert polygon.principal_curvatures[0] == pytest.approx(1, rel=0.1)
 
 
 @pytest.mark.parametrize("squash", [lambda x: x, torch.tanh])
@@ -56,8 +56,8 @@ def test_a_single_corner_is_not_called_flat(squash):
 
 
 def test_one_feature_has_no_direction_to_bend_in():
-    found = bending(lambda x: x[:, 0] ** 3 - 0.1, cloud(1))
-    assert (found.curvature, found.principal_curvatures) == (0, ())
+    point = bending(lambda x: x[:, 0] ** 3 - 0.1, cloud(1))
+    assert (point.curvature, point.principal_curvatures) == (0, ())
 
 
 def test_a_classifier_of_one_class_has_no_boundary():

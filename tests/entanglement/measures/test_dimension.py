@@ -71,5 +71,5 @@ def test_the_default_estimators_equal_scikit_dimensions_on_wide_data(dimension):
         from skdim import id as skdim
 
     references = {"mle": skdim.MLE(), "two_nn": skdim.TwoNN(), "fisher_s": skdim.FisherS()}
-    expected = {name: each.fit(X).dimension_ for name, each in references.items()}
+    expected = {name: estimator.fit(X).dimension_ for name, estimator in references.items()}
     assert estimate_dimensions(X, references) == pytest.approx(expected, nan_ok=True)

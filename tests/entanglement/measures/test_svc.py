@@ -48,8 +48,8 @@ def test_single_precision_and_iteration_reach_the_same_optimum(C):
     X += 0.01 * signs[:, None] * generator.normal(size=600) + 0.05 * generator.normal(size=X.shape)
     single, X = held(X).as_given(), with_intercept(X)
     assert single.matrix.dtype == np.float32
-    found, best = (fit_svc(samples, signs, C) @ X for samples in (single, Features(X)))
-    assert objective(found, X, signs, C) <= 1.002 * objective(best, X, signs, C)
+    weights, best = (fit_svc(samples, signs, C) @ X for samples in (single, Features(X)))
+    assert objective(weights, X, signs, C) <= 1.002 * objective(best, X, signs, C)
 
 
 @pytest.mark.parametrize("rank", [0, 3, 200])
@@ -58,5 +58,5 @@ def test_an_iterated_ridge_equals_the_closed_form_whatever_the_rank(rank):
     X = with_intercept(generator.normal(size=(900, rank)) / np.arange(1, rank + 1))
     gram, signs, rows = X @ X.T, generator.choice([-1.0, 1.0], 900), np.arange(100, 900)
     expected = np.linalg.solve(gram[100:, 100:] + np.eye(800), signs[rows])
-    found = Gram(gram.astype(np.float32)).ridge(rows, signs, 1.0)
-    np.testing.assert_allclose(found, np.r_[np.zeros(100), expected], atol=0.01)
+    iterated = Gram(gram.astype(np.float32)).ridge(rows, signs, 1.0)
+    np.testing.assert_allclose(iterated, np.r_[np.zeros(100), expected], atol=0.01)

@@ -87,18 +87,18 @@ def test_forecasts_are_bounded_and_mostly_hold_a_known_law():
     held = []
     for seed in range(10):
         expected = read_curve(curve(law, noise=0.05, seed=seed), 0.9).expected
-        assert [each.size for each in expected] == [18_000, 45_000, 90_000]
+        assert [point.size for point in expected] == [18_000, 45_000, 90_000]
         assert all(
-            0.93 < each.interval[0] < each.accuracy < each.interval[1] < 1 for each in expected
+            0.93 < point.interval[0] < point.accuracy < point.interval[1] < 1 for point in expected
         )
-        held += [each.interval[0] < 1 - law(each.size) < each.interval[1] for each in expected]
+        held += [point.interval[0] < 1 - law(point.size) < point.interval[1] for point in expected]
     assert np.mean(held) >= 0.9
 
 
-def test_a_flat_curve_promises_nothing():
-    for each in read_curve(curve(lambda size: 0.5, noise=0.01), 0.9).expected:
-        assert each.interval[0] < 0.5 < each.interval[1] < 0.55
-        assert each.accuracy < 0.52
+def test_a_flat_curve_forecasts_no_gain():
+    for point in read_curve(curve(lambda size: 0.5, noise=0.01), 0.9).expected:
+        assert point.interval[0] < 0.5 < point.interval[1] < 0.55
+        assert point.accuracy < 0.52
 
 
 def test_a_target_at_the_curves_end_has_an_upper_end_well_past_it():

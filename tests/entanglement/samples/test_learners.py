@@ -168,8 +168,8 @@ def test_the_command_takes_a_model_from_the_users_own_file(tmp_path, monkeypatch
     X, y = blobs()
     np.savetxt("d.csv", np.c_[X, y], delimiter=",", header="a,b,c,label", comments="")
     line = "samples d.csv --label label --drop c --model my_bayes:build --metric f1 --jobs 1 --json"
-    found = json.loads(CliRunner().invoke(main, line.split(), catch_exceptions=False).stdout)
+    output = json.loads(CliRunner().invoke(main, line.split(), catch_exceptions=False).stdout)
     expected = run(X[:, :2], y, model=GaussianNB, metric="f1", repeats=5)
-    assert [point["accuracy"] for point in found["curve"]] == [x.accuracy for x in expected.curve]
-    assert [each["size"] for each in found["expected"]] == [240, 600, 1200]
-    assert (found["settings"]["model"], found["settings"]["drop"]) == ("GaussianNB()", ["c"])
+    assert [point["accuracy"] for point in output["curve"]] == [x.accuracy for x in expected.curve]
+    assert [point["size"] for point in output["expected"]] == [240, 600, 1200]
+    assert (output["settings"]["model"], output["settings"]["drop"]) == ("GaussianNB()", ["c"])

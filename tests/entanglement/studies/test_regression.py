@@ -44,9 +44,9 @@ def test_eq9_recovers_known_coefficients(noise):
 def test_eq10_recovers_a_slope_for_each_level():
     frame = table(lambda s, i, e: 6 + i + 0.5 * e + (s == 2) * (30 * i - 20), noise=0)
     terms = regress(frame).models["eq10"].terms
-    found = {name: round(term.coef, 6) for name, term in terms.items() if abs(term.coef) > 1e-6}
+    nonzero = {name: round(term.coef, 6) for name, term in terms.items() if abs(term.coef) > 1e-6}
     expected = {"entanglement[2]": -20, "entanglement[2]:intrinsic": 30}
-    assert found == {"intercept": 6, "intrinsic": 1, "extrinsic": 0.5, **expected}
+    assert nonzero == {"intercept": 6, "intrinsic": 1, "extrinsic": 0.5, **expected}
     assert len(terms) == 11
 
 

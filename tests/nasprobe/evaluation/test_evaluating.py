@@ -17,13 +17,15 @@ SPACE = Space.from_choices(network, {"width": [2, 4, 8], "depth": [1]})
 def test_a_users_space_with_a_negative_metric_and_a_scorers_options():
     archs = [SPACE.parse({"width": width, "depth": 1}) for width in (2, 4, 8)]
     table = pd.DataFrame({"arch": archs, "reward": [-3, -2, -0.5], "seed": 0})
-    found = evaluate(table, ["flops", "screen"], metric="reward", space=SPACE, image_size=8, jobs=1)
-    assert list(found.scores.flops) == [64 * width * (3 + width) for width in (2, 4, 8)]
+    evaluation = evaluate(
+        table, ["flops", "screen"], metric="reward", space=SPACE, image_size=8, jobs=1
+    )
+    assert list(evaluation.scores.flops) == [64 * width * (3 + width) for width in (2, 4, 8)]
     screen = Scorer(SPACE, method="screen", image_size=8, jobs=1)
-    assert list(found.scores.screen) == list(screen.score_many(archs))
-    first = found.results.iloc[0]
+    assert list(evaluation.scores.screen) == list(screen.score_many(archs))
+    first = evaluation.results.iloc[0]
     assert (first.method, first.spearman, first.top1_accuracy) == ("flops", 1, -0.5)
-    assert found.truth["percent"] is False
+    assert evaluation.truth["percent"] is False
     for space in (SPACE, "nb101"):
         with pytest.raises(InputError, match="Give --truth"):
             evaluate(space=space)
@@ -47,8 +49,8 @@ def test_the_command_gives_what_the_function_does(tmp_path, run_json):
         "evaluate", "--truth", path, "--method", "params", "--sample", 4, "--seed", 3
     )
     returned = plain(evaluate(path, "params", sample=4, seed=3).to_dict())
-    for each in printed, returned:
-        del each["results"][0]["ms_per_arch"]
+    for output in printed, returned:
+        del output["results"][0]["ms_per_arch"]
     assert printed == returned
 
 
@@ -62,9 +64,9 @@ def test_the_command_gives_what_the_function_does(tmp_path, run_json):
     ],
 )
 def test_only_accuracies_become_percentages(values, metric, pick, note):
-    found = evaluate(dict(zip([0, 6111, 11], values, strict=True)), "params", metric=metric)
-    assert found.figures[0]["top1_accuracy"] == pick
-    others = [text for text in found.warnings if "too few" not in text]
+    evaluation = evaluate(dict(zip([0, 6111, 11], values, strict=True)), "params", metric=metric)
+    assert evaluation.figures[0]["top1_accuracy"] == pick
+    others = [text for text in evaluation.warnings if "too few" not in text]
     assert [note in text for text in others] == [True] * bool(note)
 
 

@@ -167,8 +167,8 @@ def test_unusable_inputs_are_named(options, cause):
 def test_long_text_is_read_short_and_counted_whole():
     ids = noise(500).abs().mul(9).long()
     long, short = (
-        Scorer(example={"input_ids": each, "attention_mask": each > -1}, samples=16).measure(Text())
-        for each in (ids, ids[:, :192])
+        Scorer(example={"input_ids": text, "attention_mask": text > -1}, samples=16).measure(Text())
+        for text in (ids, ids[:, :192])
     )
     assert (long.flops, long.details["input_shape"]) == (500 * 8 * 5, (500,))
     assert (long.fisher_s, long.details["isotropy"]) == (short.fisher_s, short.details["isotropy"])

@@ -38,8 +38,8 @@ def test_linearity_is_the_adjusted_r_squared():
     X, Y = (maps[:-1].flatten(0, 2).double().numpy() for maps in (before, after))
     residual = ((LinearRegression().fit(X, Y).predict(X) - Y) ** 2).sum()
     expected = 1 - residual / ((Y - Y.mean(0)) ** 2).sum() * 255 / (255 - 16)
-    found = linearity(Activations.of(before), Activations.of(after)).item()
-    assert found == pytest.approx(expected, abs=1e-3)
+    adjusted = linearity(Activations.of(before), Activations.of(after)).item()
+    assert adjusted == pytest.approx(expected, abs=1e-3)
 
 
 def test_linearity_is_one_for_pooling_and_zero_for_unrelated_wide_maps():

@@ -39,8 +39,8 @@ def test_duplicate_rows_equal_scikit_dimension():
 
 def test_a_stack_gives_the_value_of_each_cloud():
     stack = np.array([cloud(seed, 200, 16) for seed in range(6)]).reshape(2, 3, 200, 16)
-    each = [[fisher_s(points) for points in row] for row in stack]
-    np.testing.assert_allclose(fisher_s(torch.from_numpy(stack)), each)
+    one_by_one = [[fisher_s(points) for points in row] for row in stack]
+    np.testing.assert_allclose(fisher_s(torch.from_numpy(stack)), one_by_one)
 
 
 def test_ignores_shift_scale_and_order():
@@ -92,15 +92,15 @@ def test_equals_scipy(count):
     every = degrees(cdist(centred, [centred[codes == k].mean(0) for k in range(3)], "cosine"))
     own = every[np.arange(count), codes]
     expected = [figure for part in (pairs, own, every) for figure in (part.mean(), part.std())]
-    found = angle_stats(points, np.array(["cat", "dog", "eel"])[codes])
-    assert astuple(found) == pytest.approx(expected)
+    angles = angle_stats(points, np.array(["cat", "dog", "eel"])[codes])
+    assert astuple(angles) == pytest.approx(expected)
 
 
 def test_a_regular_simplex_has_one_angle():
-    found = angle_stats(np.eye(5))
-    assert found.f_mean == pytest.approx(np.degrees(np.arccos(-1 / 4)))
-    assert found.f_std == pytest.approx(0, abs=1e-4)
-    assert found.cmean is None
+    angles = angle_stats(np.eye(5))
+    assert angles.f_mean == pytest.approx(np.degrees(np.arccos(-1 / 4)))
+    assert angles.f_std == pytest.approx(0, abs=1e-4)
+    assert angles.cmean is None
 
 
 def test_undefined_angles_are_not_numbers():

@@ -131,8 +131,8 @@ def attention(width, heads, spelling):
         return mix(product(q, k, v).transpose(1, 2).flatten(2))
 
     def by_head(x, *parts):
-        each = (parts[at : at + 4] for at in range(0, len(parts), 4))
-        return sum(mix(attend(q(x), k(x), v(x))) for q, k, v, mix in each)
+        groups = (parts[at : at + 4] for at in range(0, len(parts), 4))
+        return sum(mix(attend(q(x), k(x), v(x))) for q, k, v, mix in groups)
 
     if spelling == 0:
         stock = nn.MultiheadAttention(width, heads, batch_first=True)

@@ -39,7 +39,7 @@ def small_mlp():
 
 
 def as_probed(scorer, model):
-    """The model's first draw, and the inputs that the scorer gives it."""
+    """The model at its first initialisation, and the inputs that the scorer gives it."""
     probe = ModuleProbe(lambda: private_copy(model), scorer.protocol)
     samples = probe.samples()
     probe.network.initialise(0)
@@ -115,7 +115,7 @@ def test_snip_and_jacov_equal_their_definitions(part_values, monkeypatch):
     assert snip(small_convnet()) == pytest.approx(expected, rel=1e-4)
 
     gradients = (jacobian(lambda one: model(one[None]).sum(), one) for one in inputs)
-    rows = np.array([each.flatten().numpy() for each in gradients])
+    rows = np.array([gradient.flatten().numpy() for gradient in gradients])
     values = np.linalg.eigvalsh(np.corrcoef(rows)) + 1e-5
     assert jacov(small_convnet()) == pytest.approx(-np.sum(np.log(values) + 1 / values), rel=1e-4)
 
@@ -125,7 +125,7 @@ def test_meco_equals_its_definition():
     network, inputs, _ = as_probed(scorer, small_convnet())
     maps = (network.model[:end](inputs)[0].detach().flatten(1).numpy() for end in (1, 2, 3, 4))
     expected = sum(
-        np.linalg.eigvalsh(np.corrcoef(each)).min() for each in maps if each.std(1).all()
+        np.linalg.eigvalsh(np.corrcoef(output)).min() for output in maps if output.std(1).all()
     )
     assert 0 < scorer(small_convnet()) == pytest.approx(expected, rel=1e-3)
 
@@ -199,17 +199,17 @@ def test_aznas_equals_its_definition(count):
         largest = np.linalg.norm(sent.T @ signs / count, 2)
         signals.append(2 - largest - 1 / largest)
         outputs.append(outputs[-1] + outputs[-1].clip(0) @ weight.T)
-    entropies = [entropy(np.linalg.eigvalsh(np.cov(each.T)).clip(0)) for each in outputs]
+    entropies = [entropy(np.linalg.eigvalsh(np.cov(output.T)).clip(0)) for output in outputs]
     expected = sum(entropies), np.diff(entropies).min(), np.mean(signals), 24 + 2 * 36
-    found, _ = Scorer(method="aznas", samples=count, jobs=1).measure_many([model(), model()])
-    assert [found.details[part] for part in PARTS] == pytest.approx(expected, rel=1e-3)
+    result, _ = Scorer(method="aznas", samples=count, jobs=1).measure_many([model(), model()])
+    assert [result.details[part] for part in PARTS] == pytest.approx(expected, rel=1e-3)
 
 
 def test_aznas_keeps_its_values_of_version_1_on_cells():
     scorer = Scorer(method="aznas", samples=4, task="ImageNet16-120", jobs=1)
-    found = scorer.measure_many([["skip_connect"] * 6] * 2)[0].details
+    details = scorer.measure_many([["skip_connect"] * 6] * 2)[0].details
     expected = 39.16595, -0.367806, -6.337110, 1_953_280
-    assert [found[part] for part in PARTS] == pytest.approx(expected, rel=1e-4)
+    assert [details[part] for part in PARTS] == pytest.approx(expected, rel=1e-4)
 
 
 def test_blocks_are_found_inside_stages_or_are_the_weight_layers():
@@ -217,8 +217,8 @@ def test_blocks_are_found_inside_stages_or_are_the_weight_layers():
         pairs = (nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)) for _ in range(2))
         return Residual(nn.Sequential(*map(Residual, pairs)))
 
-    found = likely_blocks(nn.Sequential(nn.Linear(4, 4), stage(), stage()))
-    assert list(found) == ["1.layer.0", "1.layer.1", "2.layer.0", "2.layer.1"]
+    blocks = likely_blocks(nn.Sequential(nn.Linear(4, 4), stage(), stage()))
+    assert list(blocks) == ["1.layer.0", "1.layer.1", "2.layer.0", "2.layer.1"]
     assert list(likely_blocks(small_convnet())) == ["2"]
 
 
@@ -230,9 +230,9 @@ def chain(depth, wrap=lambda layer: layer):
 def test_synflow_past_the_range_of_floats_is_the_logarithm_of_its_definition(is_residual):
     depth, scorer = 450, Scorer(method="synflow")
     model = chain(depth, Residual) if is_residual else chain(depth)
-    drawn = as_probed(scorer, model)[0].initialise(0, 1 / math.sqrt(3))
+    initialised = as_probed(scorer, model)[0].initialise(0, 1 / math.sqrt(3))
     flow, counted, logarithm = np.ones(128), np.zeros(128), 0.0  # counted: by the paths' lengths
-    for weight in (each.detach().abs().double().numpy() for each in drawn.parameters()):
+    for weight in (values.detach().abs().double().numpy() for values in initialised.parameters()):
         counted = is_residual * counted + weight @ (counted + flow)
         flow = is_residual * flow + weight @ flow
         logarithm += math.log(scale := flow.max())
@@ -273,8 +273,8 @@ def test_a_model_that_returns_nan_gets_a_status(name):
     scorer = Scorer(method=name, samples=16, input_shape=(3, 8, 8), jobs=1)
     late = Broken(1 if name == "synflow" else 8)  # fine on the few samples that it is tried on
     good, *broken = scorer.measure_many([small_convnet(), Broken(1), late])
-    assert [each.status for each in (good, *broken)] == ["ok", "not_finite", "not_finite"]
-    assert all(each.score < good.score for each in broken)
+    assert [result.status for result in (good, *broken)] == ["ok", "not_finite", "not_finite"]
+    assert all(result.score < good.score for result in broken)
 
 
 class Text(nn.Module):
@@ -305,15 +305,15 @@ def test_baselines_take_token_ids_dicts_and_tuples(name):
     ids = torch.randint(30, (16, 20), generator=source)
     pair = torch.randn(16, 3, 8, 8, generator=source), torch.randn(16, 4, generator=source)
     masked = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-    found = []
+    scores = []
     for example, model in (ids, Text()), (masked, Text()), (pair, TwoInputs()):
         scorer = Scorer(method=name, example=example, samples=16, jobs=1)
         result = scorer.measure_many([model] * (1 + scorer.method.needs_pool))[0]
         assert result.status == "ok"
         assert result.score > -900
-        found.append(result.details.get("expressivity", result.score))
+        scores.append(result.details.get("expressivity", result.score))
     if name != "near":  # which of the samples come first depends on the whole example
-        assert found[0] == pytest.approx(found[1], rel=0.05)
+        assert scores[0] == pytest.approx(scores[1], rel=0.05)
 
 
 def test_one_output_is_read_as_the_log_odds_of_a_second_class():

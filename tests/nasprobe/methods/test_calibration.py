@@ -23,7 +23,7 @@ def mlp(task, width, depth):
 
 
 SPACE = Space.from_choices(mlp, {"width": list(range(8, 104, 8)), "depth": [1, 2, 3, 4]})
-ARCHS = [str(each) for each in np.random.default_rng(0).permutation(SPACE.all())]
+ARCHS = [str(arch) for arch in np.random.default_rng(0).permutation(SPACE.all())]
 # Narrow and deep is best, which the general score can't know.
 LOSSES = np.array([np.log(c["width"]) - 0.3 * c["depth"] for c in map(SPACE.choices, ARCHS)])
 OPTIONS = {"space": SPACE, "input_shape": (12,), "method": "screen", "jobs": 1}
@@ -58,10 +58,13 @@ def test_the_regression_equals_scikit_learns(monkeypatch):
 
 def test_it_learns_what_the_general_score_gets_wrong(general, fitted):
     assert spearmanr(fitted.score_many(ARCHS[30:]), -LOSSES[30:]).statistic > 0.9
-    found, results = fitted.calibration, general.measure_many(ARCHS[:30])
-    assert found.spearman > 0.9
-    for figure, name in ((found.spearman_before, "score"), (found.spearman_flops, "flops")):
-        expected = spearmanr([getattr(each, name) for each in results], -LOSSES[:30]).statistic
+    calibration, results = fitted.calibration, general.measure_many(ARCHS[:30])
+    assert calibration.spearman > 0.9
+    for figure, name in (
+        (calibration.spearman_before, "score"),
+        (calibration.spearman_flops, "flops"),
+    ):
+        expected = spearmanr([getattr(result, name) for result in results], -LOSSES[:30]).statistic
         assert figure == pytest.approx(expected)
     assert general.calibration is None
 
@@ -238,8 +241,8 @@ def test_the_commands_calibrate_and_score(run_json, data_dir, tmp_path):
     table = pd.read_csv(data_dir / "truth" / "nb201.csv")[1:31]
     table[["arch", "cifar10"]].to_csv(tmp_path / "trained.csv", index=False)
     screen, out = ("--method", "screen", "--jobs", 1), tmp_path / "c.json"
-    found = run_json("calibrate", "--truth", tmp_path / "trained.csv", *screen, "--out", out)
-    assert found["is_trusted"]
-    assert found["spearman"] > found["spearman_flops"]
+    output = run_json("calibrate", "--truth", tmp_path / "trained.csv", *screen, "--out", out)
+    assert output["is_trusted"]
+    assert output["spearman"] > output["spearman_flops"]
     (row,) = run_json("score", 6111, *screen, "--calibration", out)["results"]
     assert row["score"] == Scorer(method="screen", calibration=out)(6111) != row["general_score"]

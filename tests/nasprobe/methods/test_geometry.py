@@ -184,7 +184,7 @@ def square():
     return nn.Linear(16, 16)
 
 
-TWINS = {
+EQUIVALENT = {
     "lstm": (
         "series",
         Lambda(lambda x, lstm: lstm(x.mT)[0][:, -1], nn.LSTM(3, 8, batch_first=True)),
@@ -223,9 +223,9 @@ TWINS = {
 }
 
 
-@pytest.mark.parametrize("name", TWINS)
-def test_these_twins_get_the_same_score(name):
-    form, first, second = TWINS[name]
+@pytest.mark.parametrize("name", EQUIVALENT)
+def test_equivalent_networks_get_the_same_score(name):
+    form, first, second = EQUIVALENT[name]
     assert scorer(form)(second) == pytest.approx(scorer(form)(first), abs=0.02)
 
 

@@ -51,8 +51,8 @@ def test_separation_is_scikit_learns_left_out_r2_less_chance(columns, monkeypatc
     errors = RidgeCV(measure.PENALTIES, store_cv_results=True).fit(scaled, y).cv_results_
     expected = 1 - errors.mean(0).min() / y.var() - measure.CHANCE / 60
     assert expected > 0.1
-    found = measure.separation([torch.tensor(X)], torch.tensor(y[:, None]).float())
-    assert found == pytest.approx(expected, abs=1e-4)
+    explained = measure.separation([torch.tensor(X)], torch.tensor(y[:, None]).float())
+    assert explained == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_data_decides_between_a_convolution_and_a_dense_layer():
@@ -217,7 +217,7 @@ def test_experts_that_see_only_some_samples_are_passed_over(digits):
     assert digits.measure(model).details["separation"] > 0.5
 
 
-def test_width_never_scores_lower_and_a_linear_twin_does(digits):
+def test_width_never_scores_lower_and_a_linear_network_does(digits):
     scores = digits.score_many([convolutions(width) for width in (4, 6, 8, 12, 16, 24, 32, 64)])
     assert (np.diff(scores) > 0).all()
     assert digits(convolutions(64, bend=nn.Identity)) < scores[0]

@@ -35,13 +35,13 @@ def test_paper_measures_equal_scikit_dimension_and_their_own_methods():
     scorer = Scorer(**options)
     row = scorer.measure(0).to_dict()
     space, protocol = scorer.space, scorer.protocol
-    draws = space.fast_probe([row["arch"]], protocol).features(range(2), True)[0].double().numpy()
+    inits = space.fast_probe([row["arch"]], protocol).features(range(2), True)[0].double().numpy()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import skdim
 
         for name, estimator in (("fisher_s", skdim.id.FisherS), ("two_nn", skdim.id.TwoNN)):
-            values = [estimator().fit(features).dimension_ for features in draws]
+            values = [estimator().fit(features).dimension_ for features in inits]
             assert row[name] == pytest.approx(np.mean(values), abs=1e-3)
             assert row[f"{name}_sd"] == pytest.approx(np.std(values, ddof=1), abs=1e-3)
     assert set(PAPER_MEASURES) | {"rule_low_risk", "rule_top"} < set(row)

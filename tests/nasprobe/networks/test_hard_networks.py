@@ -166,7 +166,7 @@ class Packed(nn.Module):
 
 @pytest.mark.parametrize("method", ["screen", "geometry"])
 @pytest.mark.parametrize("is_sorted", [True, False])
-def test_a_packed_lstm_scores_as_its_plain_twin(is_sorted, method):
+def test_a_packed_lstm_scores_as_a_plain_one(is_sorted, method):
     example = noise(64, 12, 6), torch.full((64,), 12)
     packed, plain = (measured(Packed(how), example, method) for how in (is_sorted, None))
     assert (packed.score, packed.flops) == (pytest.approx(plain.score), plain.flops)

@@ -19,10 +19,10 @@ def test_log_volumes_equal_their_closed_forms():
     noise = torch.randn(9, 64, 64, 4, generator=torch.Generator().manual_seed(0))
     doubled = noise[:, ::2].repeat_interleave(2, 1)  # two of a patch's four values are copies
     copies = noise[..., :1].expand(noise.shape)
-    found = map_statistics(torch.stack([noise, doubled, copies]))
+    statistics = map_statistics(torch.stack([noise, doubled, copies]))
     full, half, one = (np.log(np.array(e) + 0.01).mean() for e in ([1], [2, 0], [4, 0, 0, 0]))
-    np.testing.assert_allclose(found["spatial_volume"], [full, half, full], atol=0.01)
-    np.testing.assert_allclose(found["channel_volume"], [full, full, one], atol=0.01)
+    np.testing.assert_allclose(statistics["spatial_volume"], [full, half, full], atol=0.01)
+    np.testing.assert_allclose(statistics["channel_volume"], [full, full, one], atol=0.01)
 
 
 def test_weights_from_the_bank_are_kaiming_uniform_with_unrelated_rows():

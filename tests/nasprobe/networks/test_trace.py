@@ -82,7 +82,7 @@ def test_cells_are_counted_at_every_step(cell, gates):
     assert measured(model, noise(10, 4)).flops == 10 * gates * 20 * (4 + 20) + 80
 
 
-def test_a_sequence_first_lstm_scores_as_its_twin():
+def test_a_sequence_first_lstm_scores_as_a_batch_first_one():
     parts = {"head": nn.Linear(16, 3)}
     first = Custom(
         lambda s, x: s.head(s.lstm(x)[0][:, -1]), lstm=nn.LSTM(6, 16, 2, batch_first=True), **parts
@@ -166,7 +166,7 @@ def test_what_is_not_read_is_named_with_its_share():
     model = Custom(run, centres=matrix(10, 5), head=nn.Linear(10, 2, False), spare=matrix(6, 5))
     with pytest.warns(NetworkWarning) as caught:
         measured(model, noise(5))
-    unused, unread = (str(each.message) for each in caught)
+    unused, unread = (str(warning.message) for warning in caught)
     assert "30.0% of the parameters (spare) are not used" in unused
     assert "50.0% of the parameters (centres) are used by" in unread
 

@@ -70,7 +70,7 @@ def test_the_test_labels_sway_nothing(rings, monkeypatch):
     X, y = rings
     data, options = (X[:300], y[:300]), {"minutes": 0.3, "jobs": 1, "space": "mlp"}
     flipped = np.where(y[300:] == "inner", "outer", "inner")
-    first, second = (pick(data, test=(X[300:], each), **options) for each in (y[300:], flipped))
+    first, second = (pick(data, test=(X[300:], labels), **options) for labels in (y[300:], flipped))
     assert first.test_accuracy == pytest.approx(1 - second.test_accuracy)
     assert first.finalists.arch.tolist() == second.finalists.arch.tolist()
 
@@ -89,8 +89,8 @@ def test_a_separable_table_gets_the_linear_model(tmp_path, run_json, run, monkey
     assert (choice.predict(table[["colour", "size"]]) == kind).all()
     assert "<b>x</b>" not in (tmp_path / "model/report.html").read_text(encoding="utf-8")
 
-    found = run_json("pick", "t.csv", "--label", "kind", "--jobs", 1)
-    assert (found["test_accuracy"], found["classes"]) == (1, ["<b>x</b>", "=1+1"])
+    output = run_json("pick", "t.csv", "--label", "kind", "--jobs", 1)
+    assert (output["test_accuracy"], output["classes"]) == (1, ["<b>x</b>", "=1+1"])
     assert "Picked a linear model" in run("pick", "t.csv", "--label", "kind", "--jobs", 1).stdout
     monkeypatch.chdir("model")
     samples = torch.randn(3, 2)

@@ -55,7 +55,7 @@ def test_the_data_decides_the_answer(rings, tmp_path):
     curved = write_report((X, y), tmp_path / "r.html", jobs=1)
     noise = write_report((X, np.random.default_rng(0).permutation(y)), tmp_path / "r.html", jobs=1)
     assert "mlp" in curved["answer"]
-    best = [each["score"] for each in curved["results"][:3]]
+    best = [row["score"] for row in curved["results"][:3]]
     assert best == sorted(best, reverse=True)
     text = re.sub("(?s)<style>.*</style>|<[^>]+>", " ", (tmp_path / "r.html").read_text("utf-8"))
     assert not re.findall(r"[a-z]\.[A-Z][a-z]+ ", text)  # sentences that run together

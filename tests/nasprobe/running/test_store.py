@@ -194,7 +194,7 @@ def released(tmp_path):
 def test_a_released_store_is_exported_whole_and_unchanged(released, run, run_json, tmp_path):
     before = released.read_bytes()
     output = run_json("results", released, "--out", tmp_path / "all.json")
-    groups = [(each["settings"]["method"], each["n"]) for each in output["groups"]]
+    groups = [(group["settings"]["method"], group["n"]) for group in output["groups"]]
     assert groups == [("geometry", 3), ("screen", 3), ("synflow", 3)]
     assert json.loads((tmp_path / "all.json").read_text()) == output
     shown = run("results", released, "--out", tmp_path / "all.csv").stdout

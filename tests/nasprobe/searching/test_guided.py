@@ -72,44 +72,46 @@ class Trainer:
 
 
 def test_trainings_teach_it_what_the_score_gets_wrong(scorer):
-    found = search(scorer, "guided", 20, evaluate=(train := Trainer()))
+    table = search(scorer, "guided", 20, evaluate=(train := Trainer()))
     assert train.calls[0].startswith("width=6,depth=4")
-    assert found.arch[0] == SPACE.parse(BEST)
-    assert found.sort_values("training").arch.tolist() == train.calls
+    assert table.arch[0] == SPACE.parse(BEST)
+    assert table.sort_values("training").arch.tolist() == train.calls
     assert len(set(train.calls)) == 20
-    assert found.accuracy.tolist() == sorted(map(accuracy, train.calls), reverse=True)
+    assert table.accuracy.tolist() == sorted(map(accuracy, train.calls), reverse=True)
 
 
 def test_it_keeps_to_the_limits_and_stops_when_they_leave_nothing(scorer):
-    found = search(scorer, "guided", evaluate=accuracy, max_params=9, where=lambda a: a[-1] == "a")
-    assert sorted(found.params) == [6, 9, 9]
+    table = search(scorer, "guided", evaluate=accuracy, max_params=9, where=lambda a: a[-1] == "a")
+    assert sorted(table.params) == [6, 9, 9]
 
 
 @pytest.mark.parametrize("max_params", [None, 15])
-def test_a_baseline_is_trained_first_and_set_beside_the_finds(max_params, scorer):
+def test_a_baseline_is_trained_first_and_set_beside_the_results(max_params, scorer):
     own, train = "width=5,depth=1,kind=a", Trainer()
-    found = search(scorer, "guided", 6, evaluate=train, baseline=own, max_params=max_params)
+    table = search(scorer, "guided", 6, evaluate=train, baseline=own, max_params=max_params)
     assert (train.calls[0], len(set(train.calls))) == (own, 6)
-    assert (own in found.arch.tolist()) == (max_params is None)
-    assert found.gain.tolist() == [accuracy(arch) - accuracy(own) for arch in found.arch]
-    assert (found.attrs["baseline"]["arch"], found.attrs["baseline"]["accuracy"]) == (own, 80)
+    assert (own in table.arch.tolist()) == (max_params is None)
+    assert table.gain.tolist() == [accuracy(arch) - accuracy(own) for arch in table.arch]
+    assert (table.attrs["baseline"]["arch"], table.attrs["baseline"]["accuracy"]) == (own, 80)
 
 
 @pytest.mark.parametrize("algorithm", ["random", "evolution"])
 def test_a_search_by_the_score_starts_from_a_baseline(algorithm, scorer):
     own = {"width": 3, "depth": 2, "kind": "b"}
-    found = search(scorer, algorithm, 10, baseline=own)
-    assert (len(found), SPACE.parse(own) in found.arch.tolist()) == (10, True)
-    assert found.gain.tolist() == (found.params - 15).tolist()
-    changes = [sum(own[n] != v for n, v in SPACE.choices(arch).items()) for arch in found.arch]
+    table = search(scorer, algorithm, 10, baseline=own)
+    assert (len(table), SPACE.parse(own) in table.arch.tolist()) == (10, True)
+    assert table.gain.tolist() == (table.params - 15).tolist()
+    changes = [sum(own[n] != v for n, v in SPACE.choices(arch).items()) for arch in table.arch]
     assert (changes.count(1) >= 5) == (algorithm == "evolution")
 
 
 def test_the_command_shows_a_baseline_that_misses_the_limits(run, run_json):
     words = "search", "--method", "screen", "--budget", 5, "--max-params", "0.3M", "--jobs", 1
-    found = run_json(*words, "--baseline", 6111)
-    assert found["baseline"]["params"] > 300_000 >= max(row["params"] for row in found["results"])
-    assert found["results"][0]["gain"] == found["results"][0]["score"] - found["baseline"]["score"]
+    output = run_json(*words, "--baseline", 6111)
+    assert output["baseline"]["params"] > 300_000 >= max(row["params"] for row in output["results"])
+    assert (
+        output["results"][0]["gain"] == output["results"][0]["score"] - output["baseline"]["score"]
+    )
     assert " * " in run(*words, "--baseline", 6111).stdout.split("\n\n")[0].splitlines()[-1]
     assert "is disconnected" in run(*words, "--baseline", "-,-,-,-,-,-").stderr
     with pytest.raises(InputError, match="from_choices"):
@@ -126,12 +128,12 @@ def test_proposals_that_train_together_differ():
 
 def test_a_failed_training_is_recorded_and_skipped(scorer):
     answers = iter([math.nan, None, torch.tensor(0.5), math.inf, "0.7", 0.25])
-    found = search(scorer, "guided", 7, evaluate=lambda arch: next(answers))
-    assert found.accuracy[:2].tolist() == [0.5, 0.25]
-    assert found.accuracy[2:].isna().all()
-    assert found.error[:2].isna().all()
-    assert [text.split()[-1] for text in found.error[2:]] == ["number"] * 4 + ["StopIteration:"]
-    assert found.training.tolist() == [3, 6, 1, 2, 4, 5, 7]
+    table = search(scorer, "guided", 7, evaluate=lambda arch: next(answers))
+    assert table.accuracy[:2].tolist() == [0.5, 0.25]
+    assert table.accuracy[2:].isna().all()
+    assert table.error[:2].isna().all()
+    assert [text.split()[-1] for text in table.error[2:]] == ["number"] * 4 + ["StopIteration:"]
+    assert table.training.tolist() == [3, 6, 1, 2, 4, 5, 7]
 
 
 def test_a_function_that_never_works_is_an_error_and_leaves_nothing_in_the_store(tmp_path):
@@ -150,19 +152,19 @@ def test_an_interrupted_search_repeats_only_the_training_that_failed(seed_on_ret
     store, first, second = tmp_path / "runs.db", Trainer(stop_at=5), Trainer()
     with pytest.raises(KeyboardInterrupt):
         search(new_scorer(store=store), "guided", 9, evaluate=first)
-    found = search(new_scorer(store=store, seed=seed_on_return), "guided", 9, evaluate=second)
+    table = search(new_scorer(store=store, seed=seed_on_return), "guided", 9, evaluate=second)
     failed = first.calls[0]
     assert set(first.calls) & set(second.calls) == {failed}
-    assert set(found.arch) == set(first.calls + second.calls)
-    assert (len(found), len(second.calls), found.error.count()) == (9, 5, 0)
+    assert set(table.arch) == set(first.calls + second.calls)
+    assert (len(table), len(second.calls), table.error.count()) == (9, 5, 0)
     stored = nasprobe.results(store).results.dropna(subset="accuracy")
-    assert sorted(stored.arch) == sorted(found.arch)
+    assert sorted(stored.arch) == sorted(table.arch)
 
 
 def test_a_resumed_search_goes_the_way_of_an_unbroken_one(scorer, tmp_path):
     for budget in (4, 9):
-        found = search(new_scorer(store=tmp_path / "runs.db"), "guided", budget, evaluate=accuracy)
-    assert found.equals(search(scorer, "guided", 9, evaluate=accuracy))
+        table = search(new_scorer(store=tmp_path / "runs.db"), "guided", budget, evaluate=accuracy)
+    assert table.equals(search(scorer, "guided", 9, evaluate=accuracy))
 
 
 def trained_anew(store, dataset, **options):
@@ -308,9 +310,9 @@ def test_the_command_trains_with_a_named_function(run, run_json, tmp_path, monke
     )
     arguments = "search", "--evaluate", "own_training:train", "--budget", 8, "--store", "runs.db"
     arguments += "--max-params", "0.08M", "--jobs", 1, "--method", "params"
-    found = run_json(*arguments)
-    assert (found["settings"]["algorithm"], len(found["results"])) == ("guided", 8)
-    assert found["results"][0]["accuracy"] == 1
+    output = run_json(*arguments)
+    assert (output["settings"]["algorithm"], len(output["results"])) == ("guided", 8)
+    assert output["results"][0]["accuracy"] == 1
     again = run(*arguments)
     assert again.stderr.count("epoch") == 1  # the one that failed is tried again
     assert "7 training(s) came from the store" in again.stderr

@@ -76,8 +76,8 @@ def timings(monkeypatch):
     log = SimpleNamespace(first=[], again=[], slower_again={})
 
     def timer(archs, surprises):
-        def measure(each):
-            archs.append(arch := each.build().arch)
+        def measure(probe):
+            archs.append(arch := probe.build().arch)
             return surprises.get(arch, latency(arch))
 
         return measure
@@ -92,16 +92,16 @@ def test_the_best_that_are_fast_enough_are_found_by_timing_a_few(method, timings
     space = Digits()
     expected = sorted((a for a in space.all() if latency(a) <= 6), key=merit, reverse=True)
     timings.slower_again[expected[0]] = 6.5
-    found = scorer_of(space, method).rank(3, max_latency="6ms", shortlist=3)
-    assert found.arch.tolist() == expected[1:4]
-    assert found.latency_ms.tolist() == list(map(latency, expected[1:4]))
+    table = scorer_of(space, method).rank(3, max_latency="6ms", shortlist=3)
+    assert table.arch.tolist() == expected[1:4]
+    assert table.latency_ms.tolist() == list(map(latency, expected[1:4]))
     assert timings.again == expected[:4]
     assert len(timings.first) == len(set(timings.first)) < 0.6 * len(space.all())
 
 
 def test_a_loose_latency_limit_times_little_but_the_finalists(timings):
-    found = search(scorer_of(Digits(6)), "random", 200, max_latency="1s", top=2)
-    assert timings.again == found.arch.tolist()
+    table = search(scorer_of(Digits(6)), "random", 200, max_latency="1s", top=2)
+    assert timings.again == table.arch.tolist()
     assert len(timings.first) < 60
 
 
@@ -113,16 +113,16 @@ def test_what_is_too_large_is_not_timed(timings):
 @pytest.mark.parametrize("algorithm", ["random", "evolution"])
 def test_a_limit_that_one_in_a_billion_meets_does_not_starve_a_search(algorithm):
     space = Digits(20)
-    found = search(scorer_of(space), algorithm, 40, max_params=3 * 27)
-    assert found.arch.nunique() == 40
-    assert found.params.max() <= 3 * 27
+    table = search(scorer_of(space), algorithm, 40, max_params=3 * 27)
+    assert table.arch.nunique() == 40
+    assert table.params.max() <= 3 * 27
     assert len(space.sized) < 1500
 
 
 def test_a_tight_latency_limit_does_not_starve_a_search(timings):
-    found = search(scorer_of(Digits(12)), "random", 20, max_latency=18)
-    assert len(found) == 20
-    assert found.latency_ms.max() <= 18
+    table = search(scorer_of(Digits(12)), "random", 20, max_latency=18)
+    assert len(table) == 20
+    assert table.latency_ms.max() <= 18
 
 
 def test_a_rule_that_few_pass_finds_them_all(screen):
@@ -148,8 +148,8 @@ def test_the_front_is_what_nothing_beats_on_both(method, name, cost, timings, tm
         for arch, (score, price) in points.items()
         if not any(other > score and dearer <= price for other, dearer in points.values())
     ]
-    found = scorer_of(Digits(), method).rank(front=name, plot=tmp_path / "front.svg")
-    assert found.arch.tolist() == sorted(unbeaten, key=merit, reverse=True)
+    front = scorer_of(Digits(), method).rank(front=name, plot=tmp_path / "front.svg")
+    assert front.arch.tolist() == sorted(unbeaten, key=merit, reverse=True)
     assert COSTS[name].unit in (tmp_path / "front.svg").read_text()
 
 
@@ -160,11 +160,11 @@ def test_evolution_for_a_front_reaches_its_cheap_end():
 
 
 def test_a_new_cost_is_one_entry(monkeypatch):
-    outputs = Cost("units", "units", parse_count, "8", lambda each: each.build().out_features)
+    outputs = Cost("units", "units", parse_count, "8", lambda probe: probe.build().out_features)
     monkeypatch.setitem(COSTS, "units", outputs)
-    found = search(scorer_of(Digits()), budget=30, max_units=7, front="units")
-    assert found.units.tolist() == list(map(width, found.arch))
-    assert found.units.max() <= 7
+    table = search(scorer_of(Digits()), budget=30, max_units=7, front="units")
+    assert table.units.tolist() == list(map(width, table.arch))
+    assert table.units.max() <= 7
 
 
 def test_latency_is_the_median_after_warm_up_for_one_sample_on_one_thread(monkeypatch):
@@ -199,9 +199,13 @@ def test_the_commands_take_a_latency_a_rule_and_a_front(run_json, refusal, tmp_p
     )
     cheap = "--method", "params", "--jobs", 1
     options = "--where", "own_rules:no_pool", "--max-params", "1M", "--plot", "front.png", "--front"
-    found = run_json("search", "--budget", 9, *cheap, *options)
-    assert not any("pool" in row["arch"] for row in found["results"])
-    assert (found["settings"]["front"], found["n_scored"], found["warnings"]) == ("params", 9, [])
+    output = run_json("search", "--budget", 9, *cheap, *options)
+    assert not any("pool" in row["arch"] for row in output["results"])
+    assert (output["settings"]["front"], output["n_scored"], output["warnings"]) == (
+        "params",
+        9,
+        [],
+    )
     assert (tmp_path / "front.png").exists()
     (timed,) = run_json("score", "--model", "own_rules:net", *cheap, "--max-latency", "99s")[
         "results"

@@ -26,22 +26,22 @@ def test_evolution_beats_random_search_and_repeats(screen):
 @pytest.mark.parametrize("algorithm", ["random", "evolution"])
 def test_only_a_shortlist_within_the_limits_gets_the_full_score(algorithm):
     scorer = Scorer(jobs=1)
-    found = search(scorer, algorithm, 50, max_params="0.4M", max_flops=48e6, shortlist=3)
+    table = search(scorer, algorithm, 50, max_params="0.4M", max_flops=48e6, shortlist=3)
     assert (scorer.screening.networks_run, scorer.networks_run) == (50, 3)
-    assert found.params.max() <= 400_000
-    assert found.flops.max() <= 48_000_000
-    assert found.score.tolist() == scorer.score_many(found.arch).tolist()
+    assert table.params.max() <= 400_000
+    assert table.flops.max() <= 48_000_000
+    assert table.score.tolist() == scorer.score_many(table.arch).tolist()
 
 
 def test_a_users_space_is_searched_until_it_runs_out():
-    found = search(Scorer(Widths(), inits=1, jobs=1), "evolution", 100, max_params=1000)
-    assert found.score.is_monotonic_decreasing
-    assert sorted(found.params) == [width * 28 + width * (9 * width + 1) for width in (2, 4, 8)]
+    table = search(Scorer(Widths(), inits=1, jobs=1), "evolution", 100, max_params=1000)
+    assert table.score.is_monotonic_decreasing
+    assert sorted(table.params) == [width * 28 + width * (9 * width + 1) for width in (2, 4, 8)]
 
 
 def test_nb101_is_searched_under_a_limit():
-    found = search(Scorer("nb101", method="params", jobs=1), "evolution", 80, max_params="3M")
-    assert 2_700_000 < found.params[0] <= 3_000_000
+    table = search(Scorer("nb101", method="params", jobs=1), "evolution", 80, max_params="3M")
+    assert 2_700_000 < table.params[0] <= 3_000_000
 
 
 def test_a_limit_that_nothing_meets_names_the_smallest_size(screen):

@@ -93,7 +93,7 @@ def test_a_network_is_scored_learns_and_exports_for_any_batch(name):
             (loss := nn.functional.cross_entropy(model(inputs), labels)).backward()
             optimiser.step()
     assert loss < 0.3
-    assert all(each.grad is not None for each in model.parameters())
+    assert all(values.grad is not None for values in model.parameters())
     batch = ({0: torch.export.Dim("batch")},)
     exported = torch.export.export(model.eval(), (inputs,), dynamic_shapes=batch).module()
     for count in (1, 5):
@@ -127,7 +127,7 @@ def test_other_spellings_are_read():
 def test_keywords_narrow_a_space():
     space, rng = ConvNet(kernel=[3], width=[16, 8]), random.Random(0)
     drawn = [space.choices(space.mutate(space.sample(rng), rng)) for _ in range(50)]
-    assert {(each["kernel"], each["width"]) for each in drawn} == {(3, 8), (3, 16)}
+    assert {(chosen["kernel"], chosen["width"]) for chosen in drawn} == {(3, 8), (3, 16)}
     assert ConvNet().options["kernel"] == (3, 5, 7)
     for narrowed in ({"kernel": [4]}, {"kernel": 3}, {"kernel": []}, {"kernels": [3]}):
         with pytest.raises(InputError, match="kernel"):

@@ -42,7 +42,7 @@ def test_sizes_equal_those_of_the_built_network(task, xautodl_network):
 
 
 def test_dead_edges_leave_the_known_number_of_cells():
-    assert len({without_dead_edges(each) for each in cell.all_cells().values()}) == 9445
+    assert len({without_dead_edges(edges) for edges in cell.all_cells().values()}) == 9445
     simplified = [SPACE.simplify(arch) for arch in SPACE.all()]
     assert simplified.count(None) == 341
     assert len(set(simplified) - {None}) == 5073
@@ -61,13 +61,15 @@ def output_of(names, weights):
 
 
 def test_cells_that_share_a_run_compute_the_same_for_some_order_of_their_weights():
-    for live in {without_dead_edges(each) for each in cell.all_cells().values()}:
+    for live in {without_dead_edges(edges) for edges in cell.all_cells().values()}:
         simplest = SPACE.simplify(cell.to_text(live))
         if simplest and cell.parse(simplest) != live:
             weights = np.sqrt([2, 3, 5, 7, 11])[: sum(name in cell.KERNELS for name in live)]
             expected = output_of(cell.parse(simplest), weights)
             orders = itertools.permutations(weights)
-            assert any(abs(output_of(live, each) - expected).max() < 1e-9 for each in orders), live
+            assert any(abs(output_of(live, order) - expected).max() < 1e-9 for order in orders), (
+                live
+            )
 
 
 def test_swapped_middle_nodes_are_one_network_under_every_method():

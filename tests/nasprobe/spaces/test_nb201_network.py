@@ -121,7 +121,7 @@ def test_a_state_dict_from_xautodl_loads(arch, xautodl_network):
 def test_cells_and_inits_run_together_equal_those_run_alone(monkeypatch):
     """This is the code that a GPU runs: many cells, grouped inits, and one BatchNorm for all."""
     protocol = protocol_of()
-    alone = [[CellProbe([one], protocol), range(draw, draw + 1)] for one in LIVE for draw in (0, 1)]
+    alone = [[CellProbe([one], protocol), range(init, init + 1)] for one in LIVE for init in (0, 1)]
     features = torch.cat([probe.features(inits, False)[0] for probe, inits in alone])
     blocks = torch.cat([torch.stack(probe.blocks(inits), -1)[0] for probe, inits in alone])
 
@@ -130,8 +130,8 @@ def test_cells_and_inits_run_together_equal_those_run_alone(monkeypatch):
     together = CellProbe(LIVE, dataclasses.replace(protocol))
     close = {"atol": 5e-3, "rtol": 0}
     torch.testing.assert_close(together.features(range(2), False).flatten(0, 1), features, **close)
-    found = torch.stack(together.blocks(range(2)), -1).flatten(0, 1)
-    torch.testing.assert_close(found, blocks, **close)
+    grouped = torch.stack(together.blocks(range(2)), -1).flatten(0, 1)
+    torch.testing.assert_close(grouped, blocks, **close)
 
 
 def test_a_full_batch_of_128_equals_xautodl(xautodl_network):
@@ -139,11 +139,11 @@ def test_a_full_batch_of_128_equals_xautodl(xautodl_network):
     reference = with_bank_weights(xautodl_network(SPREAD[0]), SPREAD[0], Bank(0, range(1)))
     with torch.no_grad():
         expected = reference(*protocol.batches(protocol.task))[0]
-    found = SPACE.fast_probe(SPREAD[:1], protocol).features(range(1), True)[0, 0]
-    assert (found - expected).norm() < 2e-3 * expected.norm()
+    features = SPACE.fast_probe(SPREAD[:1], protocol).features(range(1), True)[0, 0]
+    assert (features - expected).norm() < 2e-3 * expected.norm()
 
 
-def test_weights_are_kaiming_uniform_and_differ_by_draw_place_and_seed():
+def test_weights_are_kaiming_uniform_and_differ_by_initialisation_place_and_seed():
     bank = Bank(0, range(2))
     first, second = kernels(bank, "a", (64, 64, 3, 3)).chunk(2)
     bound = (6 / (64 * 9)) ** 0.5
