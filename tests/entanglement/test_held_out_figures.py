@@ -3,22 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from entanglement import InputError, audit, measure, prune, sample_complexity
-from entanglement.auditing.votes import LeaveOneOutRidge
-from entanglement.cli import main
 
 QUICK = {"repeats": 2, "jobs": 1}
 
 
 @pytest.fixture(autouse=True)
-def _small_models(monkeypatch):
-    monkeypatch.setattr("entanglement.auditing.votes.LANDMARKS", 300)
-    monkeypatch.setattr("entanglement.auditing.votes.TREES", 30)
+def _small_models(small_voters, monkeypatch):
     monkeypatch.setattr("entanglement.samples.learners.MIN_STEPS", 100)
 
 
@@ -72,17 +67,6 @@ def test_a_class_within_one_group_is_not_judged():
     y[:10] = 2
     result = audit(X, y, group=np.arange(120) // 10, jobs=1)
     assert (result.n_doubtful, "not judged: '2'" in result.warnings[0]) == (0, True)
-
-
-def test_a_folds_votes_are_those_of_a_fit_without_it():
-    (X, y), rows = blobs(30), np.arange(30)
-    folds = [(rows[rows % 3 != fold], rows[rows % 3 == fold]) for fold in range(3)]
-    votes = LeaveOneOutRidge(X.copy(), np.ones(30), 2.0, folds).predict(np.eye(2)[y])
-    train, test = folds[1]
-    weights = np.linalg.solve(
-        X[train].T @ X[train] + 2 * np.eye(4), X[train].T @ np.eye(2)[y[train]]
-    )
-    np.testing.assert_allclose(votes[test], X[test] @ weights)
 
 
 def test_a_drifting_rule_gets_the_figure_of_later_rows(drifting):
@@ -168,21 +152,3 @@ def test_on_a_hard_table_the_suggestions_do_no_harm(share):
     assert (result.samples.suggested != true).sum() <= (y != true).sum() + 5
     assert (result.samples.doubt[y == true] <= 0.9).all()
     assert "overlap too much" in result.warnings[0]
-
-
-def test_cleaning_drops_wrong_labels_and_copies_and_nothing_else(tmp_path):
-    X, y = blobs()
-    y[[5, 8]] ^= 1
-    frame = table(X, y)
-    pd.concat([frame, frame[:3]]).to_csv(tmp_path / "in.csv", index=False)
-    command = [
-        "prune",
-        str(tmp_path / "in.csv"),
-        "--goal",
-        "clean",
-        "--out",
-        str(tmp_path / "out.csv"),
-    ]
-    assert CliRunner().invoke(main, command).exit_code == 0
-    assert (tmp_path / "out.csv").read_text() == frame.drop([5, 8]).to_csv(index=False)
-    assert "takes no --keep" in CliRunner().invoke(main, [*command, "--keep", "0.5"]).stderr

@@ -1,5 +1,9 @@
+import itertools
 import json
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -56,3 +60,31 @@ def refusal(run):
         return outcome.stderr
 
     return message
+
+
+@pytest.fixture
+def ticks(monkeypatch):
+    """A clock on which every look takes a fifth of a second, and a small pool."""
+    counter = itertools.count()
+    monkeypatch.setattr("nasprobe.picking.clock.now", lambda: next(counter) / 5)
+    monkeypatch.setattr("nasprobe.searching.guide.FIRST_DRAWS", 6)
+    monkeypatch.setattr("nasprobe.searching.guide.PARENTS", 1)
+    monkeypatch.setattr("nasprobe.searching.guide.CHILDREN", 1)
+    monkeypatch.setattr("nasprobe.searching.guide.FRESH_DRAWS", 1)
+    monkeypatch.setattr("nasprobe.picking.candidates.FIRST_LOOK", 18)
+    monkeypatch.setattr("entanglement.samples.learners.MIN_STEPS", 5)
+    monkeypatch.setattr("nasprobe.picking.evidence.CURVE_PIXELS", 6)
+    monkeypatch.setattr("nasprobe.picking.evidence.CURVE_SAMPLES", 8)
+
+
+@pytest.fixture
+def rings():
+    """Two classes that no line parts, in units far from the standard ones."""
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    return 1000 + 50 * X, np.where(np.hypot(*X.T) < 1.18, "inner", "outer")
+
+
+@pytest.fixture
+def released_store(tmp_path):
+    """Cells 0, 1 and 6111 under geometry, screen and synflow, as the first release stored them."""
+    return Path(shutil.copy(Path(__file__).parent / "running/released/sweep.db", tmp_path))

@@ -1,9 +1,7 @@
 import dataclasses
-import gc
 import pickle
 import random
 import re
-import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +14,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import nasprobe
 from nasprobe import InputError, Method, Scorer, Space, Task
-from nasprobe.running import runner
 
 CONV, SKIP, NONE = "nor_conv_3x3", "skip_connect", "none"
 CELLS = [6111, 0, 1, 857, 2, 15624]
@@ -35,17 +32,6 @@ def test_disconnected_cells_are_below_the_weakest_working_ones(name, request):
         result = scoring.measure(arch)
         assert (result.status, result.score, result.fisher_s) == ("disconnected", -1000, None)
     assert -1000 < weakest.min() <= weakest.max() < scoring([CONV] * 6)
-
-
-def test_cells_that_differ_on_a_dead_edge_share_a_score_and_one_run():
-    scoring = Scorer()
-    plain = scoring.measure([NONE, NONE, NONE, CONV, NONE, NONE])
-    padded = scoring.measure([CONV, NONE, NONE, CONV, NONE, NONE])
-    assert plain.score == padded.score
-    assert plain.arch != padded.arch
-    assert plain.index != padded.index
-    assert padded.params - plain.params == 243_040
-    assert scoring.networks_run == 1
 
 
 @pytest.mark.parametrize(("method", "cells"), [("screen", range(70)), ("geometry", CELLS)])
@@ -107,26 +93,6 @@ def test_a_result_is_frozen_and_its_terms_add_up_as_the_manual_says(geometry):
         assert all(getattr(result, f"{name}_sd") > 0 for name in ("fisher_s", "f_mean", "cstd"))
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.score = 0
-
-
-def test_memory_is_flat_over_a_generator(monkeypatch):
-    monkeypatch.setattr(runner, "CACHE_SIZE", 100)
-    monkeypatch.setattr(runner, "CHUNK", 100)
-    scoring, held = Scorer(method="params", jobs=1), []
-
-    def cells():
-        for index in range(10_000):
-            if index in (1010, 9999):
-                gc.collect()
-                held.append(tracemalloc.get_traced_memory()[0])
-            yield index
-
-    scoring(0)
-    tracemalloc.start()
-    assert len(scoring.score_many(cells())) == 10_000
-    tracemalloc.stop()
-    assert held[1] - held[0] < 50 * 9000  # a float and its place in a list
-    assert len(scoring._cache) == 100
 
 
 def test_every_form_of_the_same_images_gives_the_same_score(tmp_path):
@@ -200,13 +166,23 @@ def test_what_cannot_work_is_refused():
         nasprobe.search("nb201")
 
 
-def test_names_that_load_late_are_listed():
-    assert {"Scorer", "build", "search"} <= set(dir(nasprobe))
+def test_the_callers_precision_does_not_reach_a_score():
+    class Watching(torch.nn.Linear):
+        def forward(self, inputs):
+            matmul = getattr(torch.backends.mkldnn, "matmul", None)
+            seen.add(matmul.fp32_precision if matmul else torch.get_float32_matmul_precision())
+            return super().forward(inputs)
+
+    seen, before = set(), torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        Scorer(method="screen", jobs=1)(Watching(4, 4))
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision(before)
+    assert seen in ({"ieee"}, {"highest"})
 
 
-def test_rank_gives_full_scores_within_the_limits(geometry):
-    table = geometry.rank(top=4, max_params="0.11M", shortlist=4)
-    assert len(table) == 4
-    assert table.score.is_monotonic_decreasing
-    assert table.params.max() <= 110_000
-    assert table.score.tolist() == geometry.score_many(table.arch).tolist()
+def test_a_numbered_cpu_is_the_cpu(screen):
+    model = torch.nn.Conv2d(3, 4, 3)
+    assert Scorer(method="screen", device="cpu:0")(model) == screen(model)

@@ -1,13 +1,13 @@
 """No command writes over what it reads, however the paths are spelt."""
 
 import os
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from entanglement.cli import main as entangle
-from entanglement.common import checked_output, sqlite_uri
+from entanglement.common import checked_output
 from nasprobe.cli import main as nasprobe
 
 
@@ -66,15 +66,3 @@ def test_harmless_neighbours_are_allowed():
     checked_output(Path("digits/plot.png"), [".png"], ["digits"])  # a name, and not this folder
     checked_output(Path("photos/result.json"), [".json"], ["photos"])
     checked_output(Path("far/new.png"), [".png"], ["photos", None, 3])
-
-
-@pytest.mark.parametrize(
-    ("path", "expected"),
-    [
-        (PurePosixPath("/a b/c?.db"), "file:///a%20b/c%3F.db"),
-        (PureWindowsPath("C:/runs/a.db"), "file:///C:/runs/a.db"),
-        (PureWindowsPath("//server/share/a.db"), "file:////server/share/a.db"),
-    ],
-)
-def test_sqlite_gets_an_address_without_a_host(path, expected):
-    assert sqlite_uri(path) == expected

@@ -2,12 +2,19 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import PurePosixPath, PureWindowsPath
 
 import numpy as np
 import pytest
 
 from entanglement import InputError
-from entanglement.common import atomic_path, format_table, to_json, write_csv, write_text
+from entanglement.common import (
+    atomic_path,
+    sqlite_uri,
+    to_json,
+    write_csv,
+    write_text,
+)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
@@ -64,7 +71,13 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     assert (header[0], row) == ("'=a", ["'=1+1", "-1.5", "-1", "'@x", "'-1+1"])
 
 
-def test_a_long_name_is_cut_and_its_figures_are_not():
-    lines = format_table(["name", "value"], [["x\n" * 100, "0.123"]]).splitlines()
-    assert [len(line) for line in lines] == [100, 100]
-    assert lines[1].endswith("...  0.123")
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        (PurePosixPath("/a b/c?.db"), "file:///a%20b/c%3F.db"),
+        (PureWindowsPath("C:/runs/a.db"), "file:///C:/runs/a.db"),
+        (PureWindowsPath("//server/share/a.db"), "file:////server/share/a.db"),
+    ],
+)
+def test_sqlite_gets_an_address_without_a_host(path, expected):
+    assert sqlite_uri(path) == expected

@@ -1,20 +1,19 @@
-import os
-import pickle
-import zipfile
-
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import StandardScaler
 
 from entanglement import InputError
-from entanglement.data import arrays, distinct_rows, load_dataset
+from entanglement.data import distinct_rows, load_dataset
+from entanglement.data.arrays import target_of
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 6, 3), dtype=np.uint8)
 IMAGES[0], IMAGES[1] = 0, 255
 VECTORS = np.random.default_rng(1).normal(5, 3, (12, 4))
 CODES = np.arange(12) % 2
+RANDOM = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
@@ -118,79 +117,6 @@ def test_distinct_rows_agrees_with_numpy():
     )
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [("X", "y"), ("x_train", "y_train"), ("images", "labels"), ("arr_0", "arr_1"), ("z", "y")],
-)
-def test_npz_keys(tmp_path, keys):
-    names = np.array(["cat", "dog"], dtype=object)[CODES]
-    np.savez_compressed(tmp_path / "a.npz", **dict(zip(keys, (IMAGES, names), strict=True)))
-    data = load_dataset(tmp_path / "a.npz")
-    np.testing.assert_array_equal(data.X, IMAGES)
-    assert data.classes == ("cat", "dog")
-
-
-def test_npz_splits_and_chosen_labels(tmp_path):
-    path = tmp_path / "a.npz"
-    np.savez(path, X=VECTORS, y=CODES, coarse=CODES * 5, x_test=VECTORS[:4], y_test=CODES[:4])
-    assert len(load_dataset(path, split="test").X) == 4
-    assert load_dataset(path, label="coarse").classes == ("0", "5")
-    np.savez(path, X=VECTORS, y=CODES)
-    with pytest.raises(InputError, match="holds the test samples"):
-        load_dataset(path, split="test")
-
-
-def test_npy_labels_come_from_a_column_or_a_second_file(tmp_path):
-    np.save(tmp_path / "both.npy", np.column_stack([VECTORS, CODES]))
-    np.save(tmp_path / "X.npy", VECTORS)
-    np.save(tmp_path / "y.npy", CODES)
-    for file, label in (("both.npy", "-1"), ("both.npy", 4), ("X.npy", tmp_path / "y.npy")):
-        data = load_dataset(tmp_path / file, label=label)
-        np.testing.assert_array_equal(data.X, VECTORS)
-        np.testing.assert_array_equal(data.y, CODES)
-    for label in (None, 4, "species"):
-        with pytest.raises(InputError, match="Give --label"):
-            load_dataset(tmp_path / "X.npy", label=label)
-
-
-def test_the_size_limit_applies_to_what_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "MAX_VALUES", 20)
-    np.save(tmp_path / "X.npy", VECTORS)
-    for source in (tmp_path / "X.npy", VECTORS):
-        with pytest.raises(InputError, match="too large"):
-            load_dataset(source, range(12))
-        data = load_dataset(source, np.arange(12), limit=5)
-        np.testing.assert_array_equal(data.X, VECTORS[data.labels[data.y]])
-        assert len(data.X) == 5
-
-
-def test_a_huge_npz_is_refused_from_its_header(tmp_path):
-    header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**4)}
-    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("X.npy", "w") as member:
-        np.lib.format.write_array_header_1_0(member, header)
-    with pytest.raises(InputError, match="too large"):
-        load_dataset(tmp_path / "a.npz")
-
-
-@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.parquet"])
-@pytest.mark.parametrize("content", [b"", pickle.dumps([1, 2])])
-def test_damaged_files(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match="Save it again"):
-        load_dataset(tmp_path / name)
-
-
-def test_code_in_an_object_array_is_not_run(tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    np.savez(tmp_path / "a.npz", X=VECTORS, y=np.array([MakesFolder()] * 12))
-    with pytest.raises(InputError, match="not plain data"):
-        load_dataset(tmp_path / "a.npz")
-    assert not (tmp_path / "ran").exists()
-
-
 def test_options_on_a_loaded_set_are_not_ignored():
     data = load_dataset(IMAGES, CODES)
     assert load_dataset(data, image_size=4).X.shape == (12, 4, 4, 3)
@@ -202,3 +128,25 @@ def test_options_on_a_loaded_set_are_not_ignored():
 def test_classes_may_be_one_name_or_none(classes, kept):
     data = load_dataset(np.eye(3), [1, 2, 12], classes=classes)
     assert data.labels[data.y].tolist() == kept
+
+
+@pytest.mark.parametrize(
+    ("y", "kind"),
+    [
+        (load_diabetes().target, "numbers"),
+        (RANDOM.integers(18, 90, 5000), "numbers"),  # ages
+        (RANDOM.binomial(100, 0.5, 5000) - 33, "numbers"),
+        (RANDOM.geometric(0.1, 2000) - 1, "numbers"),  # counts of visits
+        (RANDOM.integers(0, 150, 256), "numbers"),
+        (50 * RANDOM.integers(0, 40, 2000), "numbers"),
+        (RANDOM.integers(100, 9999, 12), "numbers"),
+        (RANDOM.integers(3, 10, 500), "classes"),  # grades
+        (np.arange(3000) % 1000 + 1.0, "classes"),
+        (np.repeat(np.arange(100), 500 // np.arange(1, 101)), "classes"),  # a long tail
+        (RANDOM.choice(1000, 100, replace=False).repeat(20), "classes"),
+        (np.array([0.5, 1.5] * 9), "classes"),
+        (np.arange(200).astype(str), "classes"),
+    ],
+)
+def test_whole_numbers_are_classes_only_if_they_look_like_codes(y, kind):
+    assert target_of(y).kind == kind

@@ -12,7 +12,10 @@ from sklearn.preprocessing import OneHotEncoder
 
 from entanglement import InputError
 from entanglement.common import to_json
-from entanglement.data import Encoding, load_dataset
+from entanglement.data import (
+    Encoding,
+    load_dataset,
+)
 
 RANDOM = np.random.default_rng(0)
 CLASSES = np.repeat(["cat", "dog", "eel"], 40)
@@ -267,3 +270,16 @@ def test_an_encoding_of_format_1_reads_new_rows_as_it_did():
     encoding = Encoding.from_json(json.loads((folder / "choice.json").read_text())["encoding"])
     expected = json.loads((folder / "features.json").read_text())
     assert encoded(encoding, folder / "new.csv").tolist() == expected
+
+
+def test_columns_that_nearly_restate_the_label_are_named():
+    random = np.random.default_rng(0)
+    fare, tip, extra = random.gamma(3, [4, 0.7, 0.1], (1000, 3)).T
+    rides = pd.DataFrame({"fare": fare, "total": fare + tip + extra, "label": tip})
+    assert load_dataset(rides).leaks == ("total",)
+    assert load_dataset(rides.assign(total=np.log(tip) + extra / 10)).leaks == ("total",)
+    assert load_dataset(rides.assign(total=tip, label=fare / 4 + tip)).leaks == ()
+    paid = (tip > 2) ^ (random.random(1000) < 0.03)
+    assert load_dataset(rides.assign(total=np.where(paid, "y", "n"), label=tip > 2)).leaks == (
+        "total",
+    )

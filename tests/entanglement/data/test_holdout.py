@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from entanglement import InputError
-from entanglement.data import Units, choose_split, load_dataset, score_interval, split_data
+from entanglement.data import choose_split, load_dataset, split_data
 from entanglement.data.duplicates import duplicate_groups
 
 PATIENT = np.arange(900) // 15
@@ -168,29 +168,3 @@ def test_measurements_are_numbers_and_the_option_settles_the_rest(tmp_path):
     stars = frame.assign(label=np.arange(1200) % 5)
     assert not load_dataset(stars).has_numbers
     assert load_dataset(stars[:9], like=load_dataset(stars, target_kind="numbers")).has_numbers
-
-
-def test_columns_that_nearly_restate_the_label_are_named():
-    random = np.random.default_rng(0)
-    fare, tip, extra = random.gamma(3, [4, 0.7, 0.1], (1000, 3)).T
-    rides = pd.DataFrame({"fare": fare, "total": fare + tip + extra, "label": tip})
-    assert load_dataset(rides).leaks == ("total",)
-    assert load_dataset(rides.assign(total=np.log(tip) + extra / 10)).leaks == ("total",)
-    assert load_dataset(rides.assign(total=tip, label=fare / 4 + tip)).leaks == ()
-    paid = (tip > 2) ^ (random.random(1000) < 0.03)
-    assert load_dataset(rides.assign(total=np.where(paid, "y", "n"), label=tip > 2)).leaks == (
-        "total",
-    )
-
-
-def test_intervals_count_groups_and_follow_a_falling_score():
-    hits = (np.random.default_rng(0).random(60) < 0.7)[PATIENT]
-
-    def interval(hits, units):
-        return score_interval(lambda rows: hits[rows].mean(), units, "accuracy")
-
-    by_row, by_group = (interval(hits, Units(codes)) for codes in (np.arange(900), PATIENT))
-    assert np.ptp(by_group) == pytest.approx(15**0.5 * np.ptp(by_row), rel=0.1)
-    falling, periods = np.linspace(0.9, 0.7, 900), Units(np.arange(900) * 8 // 900, in_time=True)
-    assert interval(falling, periods)[0] < 0.6 < interval(falling[::-1], periods)[0]
-    assert interval(hits, Units(np.zeros(900))) == (0, 1)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from entanglement import InputError
-from entanglement.data import arrays, load_dataset, photo_crops
+from entanglement.data import arrays, load_dataset
 
 
 def encoded(like, source):
@@ -83,14 +83,6 @@ def test_loose_images_have_no_classes_and_a_broken_one_is_named(tmp_path):
     (tmp_path / "b.jpg").write_text("not an image")
     with pytest.raises(InputError, match=r"b\.jpg"):
         load_dataset(tmp_path, need_labels=False)
-
-
-def test_photo_crops_depend_on_the_seed_and_not_on_the_count():
-    few, many = photo_crops(4, 16, 0), photo_crops(9, 16, 0)
-    assert (many.X.shape, many.X.dtype) == ((9, 16, 16, 3), np.uint8)
-    assert (few.classes, few.y.tolist()) == (("china", "flower"), [0, 1, 0, 1])
-    np.testing.assert_array_equal(few.X, many.X[:4])
-    assert (few.X != photo_crops(4, 16, 1).X).any()
 
 
 def fill(root, *files):

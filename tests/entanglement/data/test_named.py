@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 
 from entanglement import InputError
 from entanglement.common import DATASET_NAMES
-from entanglement.data import load_dataset, named, resolve_data_dir
+from entanglement.data import load_dataset, named, photo_crops, resolve_data_dir
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), dtype=np.uint8)
 
@@ -199,3 +199,11 @@ def test_loading_cifar10_imports_no_heavy_library(tmp_path, publish):
     )
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     assert not {"pandas", "PIL", "scipy", "sklearn", "pooch", "torch", "tqdm"} & set(modules)
+
+
+def test_photo_crops_depend_on_the_seed_and_not_on_the_count():
+    few, many = photo_crops(4, 16, 0), photo_crops(9, 16, 0)
+    assert (many.X.shape, many.X.dtype) == ((9, 16, 16, 3), np.uint8)
+    assert (few.classes, few.y.tolist()) == (("china", "flower"), [0, 1, 0, 1])
+    np.testing.assert_array_equal(few.X, many.X[:4])
+    assert (few.X != photo_crops(4, 16, 1).X).any()

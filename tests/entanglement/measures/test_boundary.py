@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from entanglement.measures.boundary import log_gradient_norms, signed_distances
+from entanglement.measures.boundary import boundary_points, log_gradient_norms, signed_distances
 
 
 def test_gradient_norms_equal_those_of_the_loss():
@@ -31,3 +31,12 @@ def test_norms_keep_their_order_where_the_gradient_underflows():
 def test_the_distance_to_a_plane_is_exact_and_signed():
     X, y = torch.tensor([[2.0], [-3.0], [0.5]]), torch.tensor([1, 0, 0])
     assert signed_distances(steep, X, y).tolist() == pytest.approx([2, 3, -0.5])
+
+
+def test_points_lie_on_the_first_crossing():
+    def gap(x):
+        return torch.sin(x[:, 0] - 1)
+
+    start, end = torch.zeros(1, 1), torch.full((1, 1), 8.0)
+    points = boundary_points(gap, start, end, 3, np.random.default_rng(0))
+    assert points[:, 0].tolist() == pytest.approx([1, 1, 1], abs=1e-4)

@@ -1,10 +1,11 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
-from entanglement.measures.boundary import boundary_points
 from entanglement.measures.curvature import boundary_bending, exact_product, gradient, spectra
 
 
@@ -65,15 +66,6 @@ def test_a_classifier_of_one_class_has_no_boundary():
     assert boundary_bending(lambda x: x[:, 0] * 0 + 1, X, X[:, 0] > 0, seed=0) is None
 
 
-def test_points_lie_on_the_first_crossing():
-    def gap(x):
-        return torch.sin(x[:, 0] - 1)
-
-    start, end = torch.zeros(1, 1), torch.full((1, 1), 8.0)
-    points = boundary_points(gap, start, end, 3, np.random.default_rng(0))
-    assert points[:, 0].tolist() == pytest.approx([1, 1, 1], abs=1e-4)
-
-
 @pytest.mark.parametrize("features", [12, 150])
 def test_leading_values_equal_those_of_the_full_hessian(features):
     weights = cloud(features, 3.0)[:12]
@@ -91,3 +83,12 @@ def test_leading_values_equal_those_of_the_full_hessian(features):
         shape = tangent @ full @ tangent / slope[row].norm()
         np.testing.assert_allclose(raw[row, :5], torch.linalg.svdvals(full)[:5], rtol=0.01)
         np.testing.assert_allclose(curvatures[row, :5], torch.linalg.svdvals(shape)[:5], rtol=0.01)
+
+
+def test_the_first_curvature_of_a_process_adds_no_warning_filter():
+    code = (
+        "import warnings, torch; from entanglement.measures.curvature import exact_product;"
+        "before, x = list(warnings.filters), torch.ones(2, 3);"
+        "exact_product(lambda x: x.square().sum(1), x)(x); assert warnings.filters == before"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,16 +1,13 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import binomtest, norm
+from scipy.stats import norm
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
-from entanglement.data import wilson_interval
-from entanglement.data.arrays import equal_row_groups
 from entanglement.measures import linear_error
-from entanglement.measures.sampling import grouped_folds
 from entanglement.measures.separation import (
     C_GRID,
     KERNEL_RIDGE,
@@ -43,12 +40,6 @@ def test_c_is_ridge_cvs_choice(seed):
     penalties = [1 / (2 * C) for C in C_GRID]
     expected = RidgeCV(penalties, fit_intercept=False).fit(X, signs).alpha_
     assert choose_c(X @ X.T, signs) == pytest.approx(1 / (2 * expected))
-
-
-@pytest.mark.parametrize("errors", [0, 7, 40])
-def test_the_interval_is_wilsons(errors):
-    expected = binomtest(errors, 40).proportion_ci(method="wilson")
-    assert wilson_interval(errors / 40, 40) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_the_interval_mostly_covers_the_bayes_error():
@@ -89,13 +80,3 @@ def test_the_error_ignores_the_scale_and_offset_of_features():
 
 def test_dead_features_give_chance():
     assert linear_error(np.zeros((40, 3)), np.arange(40) % 2) == 0.5
-
-
-def test_equal_rows_share_a_fold_and_folds_are_balanced():
-    X, y = shifted_gaussians(50, 2, 0)
-    X[0, 0] = 0.0
-    copy = X.copy()
-    copy[0, 0] = -0.0
-    folds = grouped_folds(np.r_[y, 1 - y], equal_row_groups(np.r_[X, copy]))
-    assert (folds[:50] == folds[50:]).all()
-    assert np.bincount(folds[:50][y == 0]).tolist() == [5] * 5

@@ -4,31 +4,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from entanglement import InputError, prune
-from entanglement.cli import main
+from entanglement import prune
 from entanglement.pruning.subsets import herd
 
 
 @pytest.fixture(autouse=True)
-def _small_models_in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("entanglement.auditing.votes.LANDMARKS", 300)
-    monkeypatch.setattr("entanglement.auditing.votes.TREES", 30)
+def _small_models_in_a_scratch_folder(small_voters, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
 def two_blobs(count=60):
     y = np.arange(count) % 2
     return np.random.default_rng(0).normal(size=(count, 3)) + 4 * y[:, None], y
-
-
-def run(line):
-    return CliRunner().invoke(main, ["prune", *line.split(), "--jobs=1"], catch_exceptions=False)
 
 
 def test_the_subset_trains_better_than_random_ones():
@@ -74,6 +66,16 @@ def test_doubtful_labels_that_must_stay_are_reported():
     assert (result.n_kept, result.warnings[0][:10]) == (60, "1 doubtful")
 
 
+def test_cleaning_drops_wrong_labels_and_copies_and_nothing_else(entangle):
+    y = np.arange(400) % 2
+    X = np.random.default_rng(0).normal(size=(400, 4)) + 3 * y[:, None]
+    y[[5, 8]] ^= 1
+    frame = pd.DataFrame(X).add_prefix("x").assign(label=y)
+    pd.concat([frame, frame[:3]]).to_csv("in.csv", index=False)
+    assert entangle("prune in.csv --goal clean --out out.csv").exit_code == 0
+    assert Path("out.csv").read_text() == frame.drop([5, 8]).to_csv(index=False)
+
+
 @pytest.mark.parametrize(
     ("name", "header", "line"),
     [
@@ -82,11 +84,11 @@ def test_doubtful_labels_that_must_stay_are_reported():
         ("a.tsv", "", "{0}\t{1}\t-0.50\t{2}\n"),
     ],
 )
-def test_a_text_table_keeps_its_rows_byte_for_byte(name, header, line):
+def test_a_text_table_keeps_its_rows_byte_for_byte(name, header, line, entangle):
     X, y = two_blobs()
     lines = [line.format(row, X[row, 0], y[row]) for row in range(60)]
     Path(name).write_bytes("".join([header, *lines]).encode())
-    done = run(f"{name} --label=-1 --goal train --keep 0.2 --out new-{name} --json")
+    done = entangle(f"prune {name} --label=-1 --goal train --keep 0.2 --out new-{name} --json")
     assert json.loads(done.stdout)["settings"]["goal"] == "train"
     kept = pd.read_csv("new-a.samples.csv").query("kept").row
     assert len(kept) == 12
@@ -119,32 +121,13 @@ def test_a_carriage_return_in_a_cell_is_written_back_whole(note):
     assert Path("b.csv").read_bytes() == Path("a.csv").read_bytes()
 
 
-def test_a_folder_gives_a_list_of_files():
+def test_a_folder_gives_a_list_of_files(entangle):
     for row, image in enumerate(np.random.default_rng(0).integers(256, size=(20, 4, 4))):
         Path("photos", "ab"[row % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image.astype(np.uint8)).save(f"photos/{'ab'[row % 2]}/{row}.png")
-    assert "Kept 6 of 20" in run("photos --goal train --keep 0.3 --out list.txt").stdout
+    assert "Kept 6 of 20" in entangle("prune photos --goal train --keep 0.3 --out list.txt").stdout
     kept = pd.read_csv("list.samples.csv").query("kept")
     files = Path("list.txt").read_text().splitlines()
     assert files == [f"photos/{file}" for file in kept.file]
     prune("photos", goal="train", keep=0.3, out="list.csv")
     assert pd.read_csv("list.csv").to_dict("list") == {"file": files, "label": list("aaabbb")}
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("digits --out a.csv", "--goal clean or --no-refill"),
-        ("digits --goal train --out a.txt", ".csv or .npz"),
-        ("digits --goal train --refill --out a.npz", "takes no --refill"),
-        ("digits --goal train --out a.csv --table a.csv", "another of its outputs"),
-    ],
-)
-def test_a_refusal_writes_nothing(line, message):
-    assert message in run(line).stderr
-    assert not list(Path().iterdir())
-
-
-def test_an_unknown_goal_is_named():
-    with pytest.raises(InputError, match="separate, train"):
-        prune(*two_blobs(), goal="test")

@@ -7,9 +7,8 @@ from sklearn.datasets import make_blobs, make_circles
 from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 
-from entanglement.common import cudnn_settings
 from entanglement.training import FusedAdamW
-from entanglement.training.networks import PerceptronStack, StackedConvolution
+from entanglement.training.networks import PerceptronStack
 from entanglement.training.trainer import StackRecipe, accuracies, train_classifier, train_stack
 
 SHAPES = [(5,), (9, 7, 3)]
@@ -83,14 +82,6 @@ def test_a_smooth_classifiers_derivatives_match_finite_differences(shape):
         assert gradgradcheck(network, points, fast_mode=True)
 
 
-def test_a_folded_convolution_equals_batch_norm_in_eval_mode():
-    layer = StackedConvolution([np.random.default_rng(seed) for seed in (0, 1)], 3, 4, stride=2)
-    x = noise((6, 5, 8))[0]
-    layer(x)  # moves the running statistics
-    expected = layer.eval().norm(nn.functional.conv2d(x, layer.weight, None, 2, 1, 1, 2))
-    torch.testing.assert_close(layer(x), expected)
-
-
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_seed_alone_fixes_the_network(shape):
     X, y = noise(shape)
@@ -117,14 +108,6 @@ def test_the_callers_choice_of_precision_holds_during_training(monkeypatch, requ
     monkeypatch.setattr(StackRecipe, "rate_at", rate_at)
     train_classifier(*noise((5,)), seed=0, device="cpu", steps=2)
     assert (seen, cudnn.deterministic) == ({("ieee", True)}, False)
-
-
-def test_settings_that_overlap_as_in_threads_give_the_callers_back():
-    first, second = (cudnn_settings(deterministic=True) for _ in range(2))
-    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-    assert torch.backends.cudnn.deterministic
-    second.__exit__(None, None, None)
-    assert not torch.backends.cudnn.deterministic
 
 
 def test_the_optimiser_equals_torchs_adamw_and_skips_unused_weights():

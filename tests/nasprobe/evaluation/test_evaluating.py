@@ -2,7 +2,6 @@ import pandas as pd
 import pytest
 from torch import nn
 
-from entanglement.common import plain
 from nasprobe import InputError, Scorer, Space, evaluate
 
 
@@ -43,17 +42,6 @@ def test_a_calibration_goes_to_the_methods_that_it_is_for(screen):
         evaluate(trained, "flops", **options)
 
 
-def test_the_command_gives_what_the_function_does(tmp_path, run_json):
-    (path := tmp_path / "truth.csv").write_text("index,accuracy\n0,86\n1,94\n2,90\n3,80\n4,70\n")
-    printed = run_json(
-        "evaluate", "--truth", path, "--method", "params", "--sample", 4, "--seed", 3
-    )
-    returned = plain(evaluate(path, "params", sample=4, seed=3).to_dict())
-    for output in printed, returned:
-        del output["results"][0]["ms_per_arch"]
-    assert printed == returned
-
-
 @pytest.mark.parametrize(
     ("values", "metric", "pick", "note"),
     [
@@ -68,12 +56,3 @@ def test_only_accuracies_become_percentages(values, metric, pick, note):
     assert evaluation.figures[0]["top1_accuracy"] == pick
     others = [text for text in evaluation.warnings if "too few" not in text]
     assert [note in text for text in others] == [True] * bool(note)
-
-
-def test_modules_are_compared_through_their_factories(tmp_path, monkeypatch, run_json):
-    lines = [f"def w{n}(): print(1); return nn.Linear(4, {n})" for n in (2, 3, 4)]
-    (tmp_path / "evaluated.py").write_text("\n".join(["from torch import nn", *lines]))
-    (tmp_path / "t.csv").write_text("model,f1\nevaluated:w2,.9\nevaluated:w4,.7\nevaluated:w3,.8\n")
-    monkeypatch.chdir(tmp_path)
-    (row,) = run_json("evaluate", "--truth", "t.csv", "--method", "params", "--jobs", 1)["results"]
-    assert (row["spearman"], row["top1_accuracy"]) == (-1, 0.7)

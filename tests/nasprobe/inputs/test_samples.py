@@ -8,7 +8,7 @@ from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from nasprobe import InputError, Method, Scorer, Space
+from nasprobe import InputError, Method, Scorer, Space, search
 from nasprobe.result import NetworkWarning
 
 pytestmark = pytest.mark.filterwarnings("error::nasprobe.result.NetworkWarning")
@@ -242,3 +242,25 @@ def test_a_narrow_table_is_read_once(tmp_path, monkeypatch):
 def test_a_dict_may_hold_lists():
     X, y = noise(5).tolist(), LABELS.tolist()
     assert Scorer("mlp", {"x": X, "label": y}).settings == Scorer("mlp", (X, y)).settings
+
+
+@pytest.mark.parametrize(
+    ("space", "shape", "expected"),
+    [
+        ("convnet", (6, 40), (6, 40)),
+        ("transformer", (6, 40), (6, 40)),
+        (Space.from_choices(lambda task, width: None, {"width": [4]}), (6, 40), (6, 40)),
+        ("convnet", (12, 16), (1, 12, 16)),
+        ("mobilenet", (6, 40), (1, 6, 40)),
+        (Pooled(), (6, 40), (1, 6, 40)),
+    ],
+)
+def test_long_arrays_in_a_file_are_series_to_a_space_that_takes_them(
+    space, shape, expected, tmp_path
+):
+    X = np.random.default_rng(0).normal(size=(12, *shape))
+    np.savez(tmp_path / "data.npz", X=X, y=np.arange(12) % 3)
+    scorer = Scorer(space, tmp_path / "data.npz", method="screen", jobs=1)
+    assert scorer.protocol.task.input_shape == expected
+    if space == "convnet":
+        assert search(scorer, "random", 1, max_params="5k").status[0] == "ok"

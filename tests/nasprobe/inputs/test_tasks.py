@@ -7,11 +7,9 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from sklearn.datasets import load_diabetes
 from torch.utils.data import DataLoader, TensorDataset
 
 from entanglement.data import load_dataset, streams
-from entanglement.data.arrays import target_of
 from nasprobe import Scorer, build
 from nasprobe.picking.models import task_of
 
@@ -65,28 +63,6 @@ def test_the_outputs_follow_the_target(name, tmp_path):
         assert Scorer("mlp", **options).protocol.task.classes == outputs, options
     series = VECTORS.repeat(4, 1).reshape(ROWS, 2, 8)
     assert Scorer("convnet", (series, y)).protocol.task.classes == outputs
-
-
-@pytest.mark.parametrize(
-    ("y", "kind"),
-    [
-        (load_diabetes().target, "numbers"),
-        (RANDOM.integers(18, 90, 5000), "numbers"),  # ages
-        (RANDOM.binomial(100, 0.5, 5000) - 33, "numbers"),
-        (RANDOM.geometric(0.1, 2000) - 1, "numbers"),  # counts of visits
-        (RANDOM.integers(0, 150, 256), "numbers"),
-        (50 * RANDOM.integers(0, 40, 2000), "numbers"),
-        (RANDOM.integers(100, 9999, 12), "numbers"),
-        (RANDOM.integers(3, 10, 500), "classes"),  # grades
-        (np.arange(3000) % 1000 + 1.0, "classes"),
-        (np.repeat(np.arange(100), 500 // np.arange(1, 101)), "classes"),  # a long tail
-        (RANDOM.choice(1000, 100, replace=False).repeat(20), "classes"),
-        (np.array([0.5, 1.5] * 9), "classes"),
-        (np.arange(200).astype(str), "classes"),
-    ],
-)
-def test_whole_numbers_are_classes_only_if_they_look_like_codes(y, kind):
-    assert target_of(y).kind == kind
 
 
 def test_a_part_of_the_rows_may_miss_classes(monkeypatch, tmp_path):

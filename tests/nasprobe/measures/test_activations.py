@@ -5,7 +5,7 @@ import pytest
 import torch
 from sklearn.linear_model import LinearRegression
 
-from nasprobe.measures.activations import EIGENVALUE_FLOOR, Activations, linearity
+from nasprobe.measures.activations import EIGENVALUE_FLOOR, Activations, linearity, map_statistics
 
 
 def noise(*shape, seed=0):
@@ -56,3 +56,13 @@ def test_a_relu_layer_grows_a_perturbation_as_theory_says():
     maps[-1] = maps[0] + 0.01 * noise(64, 64, 16, seed=1)
     growth = Activations.of(maps.relu()).sensitivity - Activations.of(maps).sensitivity
     assert growth.item() == pytest.approx(math.log(math.pi / (math.pi - 1)) / 2, abs=0.01)
+
+
+def test_log_volumes_equal_their_closed_forms():
+    maps = noise(9, 64, 64, 4)
+    doubled = maps[:, ::2].repeat_interleave(2, 1)  # two of a patch's four values are copies
+    copies = maps[..., :1].expand(maps.shape)
+    statistics = map_statistics(torch.stack([maps, doubled, copies]))
+    full, half, one = (np.log(np.array(e) + 0.01).mean() for e in ([1], [2, 0], [4, 0, 0, 0]))
+    np.testing.assert_allclose(statistics["spatial_volume"], [full, half, full], atol=0.01)
+    np.testing.assert_allclose(statistics["channel_volume"], [full, full, one], atol=0.01)

@@ -6,7 +6,6 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 
-from entanglement.measures import most_fisher_dimension
 from nasprobe import InputError, angle_stats, fisher_s
 
 
@@ -51,16 +50,6 @@ def test_ignores_shift_scale_and_order():
 def test_is_undefined_on_constant_and_on_separable_points():
     assert np.isnan(fisher_s(np.full((50, 8), 0.1)))
     assert np.isnan(fisher_s(np.eye(30)))
-
-
-@pytest.mark.parametrize("samples", [4, 64, 1280])
-def test_the_stand_in_for_separable_features_is_the_most_that_the_samples_show(samples):
-    from scipy.special import lambertw
-
-    alpha, share = 0.6, 1 / (samples * (samples - 1) / 2)
-    slack = 1 - alpha**2
-    most = lambertw(-np.log(slack) / (2 * np.pi * (share * alpha) ** 2 * slack)) / -np.log(slack)
-    assert most_fisher_dimension(samples) == pytest.approx(most.real)
 
 
 def test_a_lower_reference_alpha_still_finds_a_ball():

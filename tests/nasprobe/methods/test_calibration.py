@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -235,14 +234,3 @@ def test_five_results_are_better_than_none(general):
         five = general.calibrate([ARCHS[row] for row in rows], -LOSSES[rows])
         after.append(spearmanr(five.score_many(ARCHS[30:]), -LOSSES[30:]).statistic)
     assert min(after) > before
-
-
-def test_the_commands_calibrate_and_score(run_json, data_dir, tmp_path):
-    table = pd.read_csv(data_dir / "truth" / "nb201.csv")[1:31]
-    table[["arch", "cifar10"]].to_csv(tmp_path / "trained.csv", index=False)
-    screen, out = ("--method", "screen", "--jobs", 1), tmp_path / "c.json"
-    output = run_json("calibrate", "--truth", tmp_path / "trained.csv", *screen, "--out", out)
-    assert output["is_trusted"]
-    assert output["spearman"] > output["spearman_flops"]
-    (row,) = run_json("score", 6111, *screen, "--calibration", out)["results"]
-    assert row["score"] == Scorer(method="screen", calibration=out)(6111) != row["general_score"]

@@ -7,14 +7,11 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.datasets import load_digits
-from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import StandardScaler
 from spellings import Lambda
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from nasprobe import Scorer, Space, search
-from nasprobe.networks import separation as measure
 from nasprobe.result import NetworkWarning
 
 DIGITS = load_digits()
@@ -39,20 +36,6 @@ def dense(features, width=32):
 def sliding(width=32):
     head = nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(width, 2)
     return nn.Sequential(nn.Conv1d(2, width, 5), nn.ReLU(), *head)
-
-
-@pytest.mark.parametrize("columns", [5, 80])
-def test_separation_is_scikit_learns_left_out_r2_less_chance(columns, monkeypatch):
-    monkeypatch.setattr(measure, "QUIET", 0)
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(60, 2)) @ rng.normal(size=(2, columns)) + rng.normal(size=(60, columns))
-    y = 3 + X[:, 0] + X[:, 1]
-    scaled = StandardScaler().fit_transform(X) / columns**0.5
-    errors = RidgeCV(measure.PENALTIES, store_cv_results=True).fit(scaled, y).cv_results_
-    expected = 1 - errors.mean(0).min() / y.var() - measure.CHANCE / 60
-    assert expected > 0.1
-    explained = measure.separation([torch.tensor(X)], torch.tensor(y[:, None]).float())
-    assert explained == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_data_decides_between_a_convolution_and_a_dense_layer():

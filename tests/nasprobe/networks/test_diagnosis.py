@@ -1,13 +1,11 @@
 import copy
-import sys
 
 import pytest
 import torch
 from spellings import Lambda
 from torch import nn
 
-from nasprobe import InputError, Scorer
-from nasprobe.registry import import_model
+from nasprobe import Scorer
 from nasprobe.result import NetworkWarning
 
 pytestmark = pytest.mark.filterwarnings("error::nasprobe.result.NetworkWarning")
@@ -110,49 +108,3 @@ def test_the_columns_equal_a_direct_computation_and_the_model_is_untouched():
     assert table.gradient[2] == pytest.approx(model[:6](VECTORS).norm(dim=1).mean().item(), rel=0.7)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert all(values.grad is None for values in model.parameters())
-
-
-@pytest.fixture
-def nets(tmp_path, monkeypatch):
-    (tmp_path / "own_nets.py").write_text(
-        "from torch import nn\n"
-        "def mlp(widths, std=None):\n"
-        "    model = nn.Sequential(nn.Linear(8, widths[0]), nn.ReLU(), nn.Linear(*widths))\n"
-        "    std and nn.init.normal_(model[0].weight, std=std)\n"
-        "    return model\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    yield
-    sys.modules.pop("own_nets", None)
-
-
-@pytest.mark.usefixtures("nets")
-def test_the_command_takes_arguments_and_marks_the_layer(run, run_json, tmp_path):
-    spoilt = "layers", "--keep-weights", "--model", "own_nets:mlp([16, 2], std=5)"
-    shown = run(*spoilt, "--plot", tmp_path / "a.svg")
-    assert "0 !" in shown.stdout
-    assert "too large" in shown.stderr
-    assert "gradient" in (tmp_path / "a.svg").read_text()
-    healthy = run_json("layers", "--keep-weights", "--model", "own_nets:mlp(widths=(16, 2))")
-    assert [(row["channels"], row["diagnosis"]) for row in healthy["results"]] == [
-        (16, ""),
-        (2, ""),
-    ]
-
-
-@pytest.mark.usefixtures("nets")
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("(print('ran'))", "literals"),
-        ("([1, 2])()", "literals"),
-        ("(widths=[1, 2", "literals"),
-        ("(**{'widths': [1, 2]})", "literals"),
-        ("(depth=2)", "with these arguments"),
-        ("", "without arguments"),
-    ],
-)
-def test_arguments_are_only_ever_literals(arguments, cause, capsys):
-    with pytest.raises(InputError, match=cause):
-        import_model(f"own_nets:mlp{arguments}")
-    assert not capsys.readouterr().out

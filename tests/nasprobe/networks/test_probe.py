@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.stats import spearmanr
 from torch import nn
 
 from nasprobe import InputError, Scorer
+from nasprobe.networks import probe
 from nasprobe.spaces.space import get_space
 
 
@@ -223,3 +225,25 @@ def test_dead_edges_and_cut_off_outputs_are_noticed_in_a_module(screen, xautodl_
     assert padded.params > plain.params
     assert padded.score == pytest.approx(plain.score, abs=1e-3)
     assert measured("nor_conv_3x3", *["none"] * 5).status == "disconnected"
+
+
+def test_latency_is_the_median_after_warm_up_for_one_sample_on_one_thread(monkeypatch):
+    clock, calls = SimpleNamespace(now=0.0), []
+
+    class Slow(nn.Linear):
+        def forward(self, x):
+            calls.append((len(x), self.training, torch.get_num_threads(), torch.is_grad_enabled()))
+            clock.now += [9, 9, 0.004, 0.5, 0.005][len(calls) - 1]
+
+    monkeypatch.setattr(probe, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    protocol = Scorer("mlp", example=torch.eye(8, 2), samples=4).protocol
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        subject = probe.ModuleProbe(lambda: Slow(2, 2), protocol, protocol.task)
+        assert subject.latency_ms(runs=3, seconds=0.01) == pytest.approx(5)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert set(calls) == {(1, False, 1, False)}
+    assert torch.equal(state, torch.get_rng_state())

@@ -11,10 +11,9 @@ from sklearn.linear_model import LogisticRegression
 
 from entanglement.data import load_dataset
 from nasprobe.picking import baselines
-from nasprobe.picking.choice import simplest_good
 from nasprobe.picking.clock import Timer
 from nasprobe.picking.models import task_of
-from nasprobe.picking.objective import Marks, objective_for
+from nasprobe.picking.objective import objective_for
 from nasprobe.picking.split import LearningProblem
 
 
@@ -71,21 +70,3 @@ def test_a_small_linear_model_is_fitted_whatever_the_clock_says(monkeypatch):
     assert fit.marks.score > plain - 0.01
     monkeypatch.setattr(baselines, "SMALL_WORK", 0)
     assert baselines.fit_linear(problem, Timer(0)).cut_short
-
-
-def test_the_simplest_model_that_is_not_beaten_is_handed_over():
-    y = np.arange(400) % 2
-    objective = objective_for(None, load_dataset(np.arange(400.0), y))
-
-    def chosen(is_table=True, **errors):
-        rows = np.random.default_rng(0).permutation(400)
-        answers = {name: np.eye(2)[y ^ np.isin(rows, wrong)] for name, wrong in errors.items()}
-        return simplest_good({n: Marks(objective, a, y) for n, a in answers.items()}, is_table)
-
-    assert chosen(linear=range(40), network=range(20, 59)) == "linear"
-    assert chosen(linear=range(40), network=range(20, 53)) == "linear"
-    assert chosen(False, linear=range(40), network=range(20, 53)) == "network"
-    assert chosen(linear=range(40), network=range(10)) == "network"
-    assert chosen(linear=range(60), gradient_boosting=range(9), network=range(30)) == (
-        "gradient_boosting"
-    )

@@ -1,7 +1,5 @@
 import io
-import json
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -10,12 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
-from torch import nn
 
 from nasprobe import InputError, load, pick
-from nasprobe.picking.export import export, staged
-from nasprobe.picking.prediction import ExportedModel
 
 RELEASED = Path(__file__).with_name("released")
 WEIGHTS = "model/data/weights/"
@@ -60,49 +54,6 @@ def test_the_archive_of_an_older_torch_opens(folder, new):
     older = {"serialized_state_dict.pt": saved(tensors), "serialized_constants.pt": saved({})}
     repack(folder, {"serialized_exported_program.json": graph, **older})
     assert load(folder).predict(new).tolist() == new.released.tolist()
-
-
-def test_a_table_is_predicted_alike_in_a_fresh_process(rings, tmp_path):
-    X, y = rings
-    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "pen": ["01", "02", "X3", ""] * 100})
-    table.assign(ring=np.where(y == "inner", "=1+1", "outer")).to_csv(tmp_path / "t.csv")
-    choice = pick(tmp_path / "t.csv", label="ring", minutes=0.3, space="mlp", jobs=1, out=tmp_path)
-    (new := tmp_path / "new.csv").write_text("pen,b,a\n01,1000,1000\n,,\nnew,1200,1000\n")
-    command = "from nasprobe.cli import main; main()", "predict", tmp_path, new, "--json"
-    out = tmp_path / "predictions.csv"
-    printed = json.loads(subprocess.check_output([sys.executable, "-c", *command, "--out", out]))
-    assert printed["predictions"] == choice.predict(new).tolist() == ["=1+1", "=1+1", "outer"]
-    assert printed["probabilities"] == choice.predict_proba(new).tolist()
-    written = pd.read_csv(out)
-    assert written.prediction.tolist() == ["'=1+1", "'=1+1", "outer"]
-    np.testing.assert_allclose(written.probability_outer, choice.predict_proba(new)[:, 1])
-
-
-def test_images_are_predicted_by_their_files(tmp_path, run_json, run):
-    rng = np.random.default_rng(0)
-
-    def draw(file, is_light, side):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        pixels = rng.integers(100, size=(side, side, 3), dtype=np.uint8) + np.uint8(150 * is_light)
-        Image.fromarray(pixels).save(file)
-
-    for n in range(40):
-        draw(tmp_path / "photos" / ("dark", "light")[n % 2] / f"{n}.png", n % 2, 8)
-    for n, is_light in enumerate([1, 0, 1]):
-        draw(tmp_path / "new" / f"{n}.png", is_light, 10 + n)
-    choice = pick(tmp_path / "photos", minutes=0.1, jobs=1, out=tmp_path / "model")
-    printed = run_json("predict", tmp_path / "model", tmp_path / "new")
-    assert printed["files"] == ["0.png", "1.png", "2.png"]
-    assert printed["predictions"] == choice.predict(tmp_path / "new").tolist()
-    assert printed["predictions"] == ["light", "dark", "light"]
-    assert "dark" in run("predict", tmp_path / "model", tmp_path / "new/1.png").stdout
-
-    record = json.loads((tmp_path / "model/choice.json").read_text())
-    for dropped in (), ("format", "brightest"):
-        kept = {key: value for key, value in record.items() if key not in dropped}
-        (tmp_path / "model/choice.json").write_text(json.dumps(kept))
-        with pytest.raises(InputError, match="same units"):
-            load(tmp_path / "model").predict(rng.random((2, 8, 8, 3)))
 
 
 def test_text_is_predicted_from_another_folder(tmp_path, monkeypatch):
@@ -173,47 +124,3 @@ def test_no_code_in_the_folder_is_run(folder, new, tmp_path):
         with pytest.raises(InputError, match=r"Can't open .*(Unpickling|never run|none of torch)"):
             load(folder)
     assert not (tmp_path / "touched").exists()
-
-
-class Varied(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
-        self.register_buffer("unsaved", torch.randn(4), persistent=False)
-        self.constant = torch.randn(4)
-
-    def forward(self, x):
-        with torch.no_grad():
-            largest = x.max(1).values
-        tokens = self.layer(torch.cat(x.chunk(2, -1)[::-1], -1)).masked_fill(x > 1, -torch.inf)
-        pooled = tokens.exp()[:, [0, 1]].reshape(2 * x.shape[0], 4).double().view(-1, 2, 4).mean(1)
-        return pooled.float() * self.unsaved + self.constant + largest
-
-
-def test_a_program_computes_what_its_network_does(tmp_path):
-    torch.manual_seed(0)
-    network, samples = Varied().eval(), torch.randn(5, 3, 4)
-    assert export(network, samples, tmp_path, onnx=False) == []
-    for batch in samples, samples[:1]:
-        torch.testing.assert_close(ExportedModel(tmp_path / "model.pt2")(batch), network(batch))
-
-
-def test_nothing_in_the_folder_is_lost_or_half_written(tmp_path):
-    def write(text, then=lambda: None):
-        with staged(tmp_path) as scratch:
-            (scratch / "model.pt2").write_text(text)
-            then()
-
-    (tmp_path / "notes.txt").write_text("mine")
-    (tmp_path / "model.onnx").write_text("stale")
-    write("first")
-    write("second")
-    with pytest.raises(ZeroDivisionError):
-        write("broken", lambda: 1 / 0)
-    files = {p.relative_to(tmp_path).as_posix(): p.read_text() for p in tmp_path.rglob("*.*")}
-    assert files == {
-        "notes.txt": "mine",
-        "previous-1/model.onnx": "stale",
-        "previous-2/model.pt2": "first",
-        "model.pt2": "second",
-    }

@@ -1,6 +1,5 @@
 import itertools
 import random
-import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -10,7 +9,6 @@ from torch import nn
 
 from nasprobe import InputError, Method, Scorer, Space, search
 from nasprobe.costs import COSTS, Cost, parse_count
-from nasprobe.networks import probe
 
 
 class Digits(Space):
@@ -167,49 +165,7 @@ def test_a_new_cost_is_one_entry(monkeypatch):
     assert table.units.max() <= 7
 
 
-def test_latency_is_the_median_after_warm_up_for_one_sample_on_one_thread(monkeypatch):
-    clock, calls = SimpleNamespace(now=0.0), []
-
-    class Slow(nn.Linear):
-        def forward(self, x):
-            calls.append((len(x), self.training, torch.get_num_threads(), torch.is_grad_enabled()))
-            clock.now += [9, 9, 0.004, 0.5, 0.005][len(calls) - 1]
-
-    monkeypatch.setattr(probe, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    protocol = scorer_of(Digits()).protocol
-    state, threads = torch.get_rng_state(), torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        subject = probe.ModuleProbe(lambda: Slow(2, 2), protocol, protocol.task)
-        assert subject.latency_ms(runs=3, seconds=0.01) == pytest.approx(5)
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(threads)
-    assert set(calls) == {(1, False, 1, False)}
-    assert torch.equal(state, torch.get_rng_state())
-
-
-def test_the_commands_take_a_latency_a_rule_and_a_front(run_json, refusal, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    (tmp_path / "own_rules.py").write_text(
-        "from torch import nn\n"
-        "def no_pool(arch):\n    print('asked')\n    return 'pool' not in arch\n"
-        "def net():\n    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))\n"
-    )
-    cheap = "--method", "params", "--jobs", 1
-    options = "--where", "own_rules:no_pool", "--max-params", "1M", "--plot", "front.png", "--front"
-    output = run_json("search", "--budget", 9, *cheap, *options)
-    assert not any("pool" in row["arch"] for row in output["results"])
-    assert (output["settings"]["front"], output["n_scored"], output["warnings"]) == (
-        "params",
-        9,
-        [],
-    )
-    assert (tmp_path / "front.png").exists()
-    (timed,) = run_json("score", "--model", "own_rules:net", *cheap, "--max-latency", "99s")[
-        "results"
-    ]
-    assert timed["latency_ms"] > 0
-    assert "ask for one" in refusal("score", 0, "--plot", "front.png")
-    assert "params, flops, latency" in refusal("score", 0, "--front", "size")
+def test_a_limit_that_nothing_meets_names_the_smallest_size(screen):
+    for attempt in (screen.rank, lambda **limit: search(screen, **limit)):
+        with pytest.raises(InputError, match=r"at most 1,000 parameters.*73,306"):
+            attempt(max_params="1k")

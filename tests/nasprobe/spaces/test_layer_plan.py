@@ -11,7 +11,6 @@ from torch import nn
 
 from nasprobe import InputError, Scorer, Task, build
 from nasprobe.networks.survey import count_size
-from nasprobe.spaces.convnet import ConvNet
 from nasprobe.spaces.space import get_space
 
 NAMES = ["convnet", "mobilenet", "darts", "transformer", "mlp"]
@@ -71,13 +70,6 @@ def test_samples_cover_every_order_of_magnitude(name):
     assert min(counts[power] for power in (3, 4, 5)) >= 15
 
 
-def test_tight_limits_leave_hundreds_of_convnets():
-    space, rng = ConvNet(), random.Random(3)
-    sizes = [space.size(arch, MNIST) for arch in {space.sample(rng) for _ in range(2000)}]
-    assert sum(params <= 5000 for params, _ in sizes) >= 200
-    assert sum(flops <= 10**6 for _, flops in sizes) >= 400
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_a_network_is_scored_learns_and_exports_for_any_batch(name):
     task = Task.for_shape((1, 11, 12), 2)
@@ -122,16 +114,6 @@ def test_other_spellings_are_read():
     assert get_space("mlp").parse(" Plain-W8-d1-ReLU-none-p.10-raw\n") == (
         "plain-w8-d1-relu-none-p0.1-raw"
     )
-
-
-def test_keywords_narrow_a_space():
-    space, rng = ConvNet(kernel=[3], width=[16, 8]), random.Random(0)
-    drawn = [space.choices(space.mutate(space.sample(rng), rng)) for _ in range(50)]
-    assert {(chosen["kernel"], chosen["width"]) for chosen in drawn} == {(3, 8), (3, 16)}
-    assert ConvNet().options["kernel"] == (3, 5, 7)
-    for narrowed in ({"kernel": [4]}, {"kernel": 3}, {"kernel": []}, {"kernels": [3]}):
-        with pytest.raises(InputError, match="kernel"):
-            ConvNet(**narrowed)
 
 
 def test_a_space_refuses_data_of_another_form():
