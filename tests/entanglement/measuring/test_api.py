@@ -17,6 +17,12 @@ def _short_training(monkeypatch):
     monkeypatch.setattr("entanglement.measures.boundary.MIN_STEPS", {"images": 20, "vectors": 300})
 
 
+@pytest.fixture
+def brief_training(monkeypatch):
+    """Enough for a boundary, where a test compares runs and needs no true curvature."""
+    monkeypatch.setattr("entanglement.measures.boundary.MIN_STEPS", {"vectors": 60})
+
+
 def linear(X, y=None, **options):
     return measure(X, y, **{"measures": "lsvc", "jobs": 1, **options})
 
@@ -40,9 +46,11 @@ def test_overlap_is_not_called_curved(gaussians):
     assert pair.lsvc_test_accuracy == 1 - pair.entanglement
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_names_of_the_labels_change_nothing(gaussians):
     X, y = gaussians()
     (expected,) = measure(X, y, measures="hessian", jobs=1).pairs
+    assert expected.curvature > 0
     for labels in (["cat", "dog"], [1, 2], [-1, 1], [3, 26]):
         (pair,) = measure(X, np.array(labels)[y], measures="hessian", jobs=1).pairs
         assert pair == replace(expected, classes=tuple(map(str, labels)))
@@ -73,11 +81,12 @@ def test_a_named_pair_has_the_figures_that_it_has_among_all(gaussians):
     assert named.pairs[0] in linear(X, y).pairs
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_jobs_change_nothing(gaussians):
     X, y = gaussians((30, 30, 30))
     assert linear(X, y, jobs=2) == linear(X, y)
     one, two = (measure(X, y, measures="hessian", jobs=jobs).pairs[0] for jobs in (1, 2))
-    assert one.curvature == pytest.approx(two.curvature, rel=1e-4)
+    assert 0 < one.curvature == pytest.approx(two.curvature, rel=1e-4)
 
 
 def test_one_feature_and_a_constant_column(gaussians):
@@ -152,6 +161,7 @@ def test_dimension_alone_needs_no_labels(gaussians):
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.usefixtures("brief_training")
 def test_the_callers_state_is_left_alone(mode, gaussians):
     def state():
         generators = random.getstate(), np.random.get_bit_generator().state, torch.get_rng_state()

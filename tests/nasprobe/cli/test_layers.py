@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 
-def test_the_command_marks_dead_layers_and_fits_100_columns(run, run_json, tmp_path):
+def test_it_marks_dead_layers_and_fits_100_columns(run, run_json, tmp_path):
     cell = "1x1,-,-,skip,-,-"
     rows = run_json("layers", cell, "--image-size", 8, "--out", tmp_path / "a.csv")["results"]
     assert sum(not row["live"] for row in rows) == 15 == len(rows) - 8
@@ -30,7 +30,7 @@ def nets(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("error::nasprobe.result.NetworkWarning")
 @pytest.mark.usefixtures("nets")
-def test_the_command_takes_arguments_and_marks_the_layer(run, run_json, tmp_path):
+def test_it_takes_arguments_and_marks_the_layer(run, run_json, tmp_path):
     spoilt = "layers", "--keep-weights", "--model", "own_nets:mlp([16, 2], std=5)"
     shown = run(*spoilt, "--plot", tmp_path / "a.svg")
     assert "0 !" in shown.stdout

@@ -51,8 +51,9 @@ def test_settings_repeat_the_run(run_json):
     assert run_json("score", *flags)["results"] == first["results"]
 
 
-def test_a_screen_only_score_is_never_listed_as_a_full_one(run_json, tmp_path):
-    output = run_json("score", *SMALL, "--out", tmp_path / "all.csv")
+def test_a_sweep_tells_screen_scores_from_full_ones_and_is_never_run_twice(run_json, tmp_path):
+    sweep = "score", *SMALL, "--store", tmp_path / "s.db"
+    output = run_json(*sweep, "--out", tmp_path / "all.csv")
     with (tmp_path / "all.csv").open() as stream:
         rows = list(csv.DictReader(stream))
     assert len(output["results"]) == 3
@@ -60,12 +61,9 @@ def test_a_screen_only_score_is_never_listed_as_a_full_one(run_json, tmp_path):
     assert sum(bool(row["score"]) for row in rows) == output["n_scored"]
     assert all(row["screen_score"] for row in rows)
     assert all(bool(row["score"]) == (row["method"] == "geometry") for row in rows)
-
-
-def test_a_finished_sweep_runs_no_network_again(run_json, tmp_path):
-    first, second = (run_json("score", *SMALL, "--store", tmp_path / "s.db") for _ in range(2))
-    assert first["networks_run"] > 0 == second["networks_run"]
-    assert first["results"] == second["results"]
+    again = run_json(*sweep)
+    assert output["networks_run"] > 0 == again["networks_run"]
+    assert output["results"] == again["results"]
 
 
 @pytest.mark.parametrize(
@@ -196,7 +194,7 @@ def test_tables_mark_ties_with_the_best(run):
     assert [" = " in line for line in lines[1:4]] == [True, True, False]
 
 
-def test_the_command_shows_a_baseline_that_misses_the_limits(run, run_json):
+def test_search_shows_a_baseline_that_misses_the_limits(run, run_json):
     words = "search", "--method", "screen", "--budget", 5, "--max-params", "0.3M", "--jobs", 1
     output = run_json(*words, "--baseline", 6111)
     assert output["baseline"]["params"] > 300_000 >= max(row["params"] for row in output["results"])
@@ -207,7 +205,7 @@ def test_the_command_shows_a_baseline_that_misses_the_limits(run, run_json):
     assert "is disconnected" in run(*words, "--baseline", "-,-,-,-,-,-").stderr
 
 
-def test_the_command_trains_with_a_named_function(run, run_json, tmp_path, monkeypatch):
+def test_search_trains_with_a_named_function(run, run_json, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "own_training.py").write_text(

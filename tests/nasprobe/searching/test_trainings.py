@@ -64,10 +64,11 @@ def test_a_function_that_never_works_is_an_error_and_leaves_nothing_in_the_store
         return known[arch]
 
     known, scorer = {}, new_scorer(store=tmp_path / "runs.db")
+    options = {"evaluate": train, "where": lambda arch: arch.endswith("4,kind=a")}
     with pytest.raises(InputError, match=r"All 3 trainings failed.*KeyError"):
-        search(scorer, "guided", 3, evaluate=train)
+        search(scorer, "guided", 3, **options)
     known = {arch: accuracy(arch) for arch in scorer.space.all()}
-    assert search(scorer, "guided", 3, evaluate=train).accuracy.notna().all()
+    assert search(scorer, "guided", 3, **options).accuracy.notna().all()
 
 
 @pytest.mark.parametrize("seed_on_return", [0, 1])
