@@ -6,7 +6,7 @@ from entanglement.common import VERSION as __version__
 from entanglement.common import InputError, lazy_exports
 
 if TYPE_CHECKING:
-    from nasprobe.evaluation.evaluating import evaluate
+    from nasprobe.evaluation.api import evaluate
     from nasprobe.inputs.tasks import Task
     from nasprobe.measures.features import angle_stats, fisher_s
     from nasprobe.methods.method import Method

@@ -51,10 +51,10 @@ FIGURES = {
 @common_options
 def evaluate(as_json: bool, **options: Any) -> None:
     """Compare scores with trained accuracies. Repeat --method to compare several."""
-    from nasprobe.evaluation import evaluating
+    from nasprobe.evaluation import api
 
-    evaluation = evaluating.evaluate(**options)
-    beside = evaluating.scores_path(options["out"])
+    evaluation = api.evaluate(**options)
+    beside = api.scores_path(options["out"])
     where = f"\nEach network's score is in {beside.name}." if beside else ""
     emit(evaluation.to_dict(), _describe(evaluation.figures, evaluation.truth) + where, as_json)
 
