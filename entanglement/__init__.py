@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from entanglement.samples import LearningCurve, learning_curve, sample_complexity
     from entanglement.studies import regress, study
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 # The other names above are for nasprobe, and are not public.
 __all__ = [

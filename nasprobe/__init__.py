@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nasprobe.inputs.tasks import Task
     from nasprobe.measures.features import angle_stats, fisher_s
     from nasprobe.methods.method import Method
+    from nasprobe.networks.blocks import BlockMeasures
     from nasprobe.networks.probe import ModuleProbe, Probe
     from nasprobe.picking.api import pick
     from nasprobe.picking.prediction import load
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
     from nasprobe.settings import Protocol
     from nasprobe.spaces.space import Space, build
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
+    "BlockMeasures",
     "InputError",
     "Method",
     "ModuleProbe",
@@ -45,7 +47,3 @@ __all__ = [
     "search",
     "write_report",
 ]
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -76,4 +76,4 @@ if TYPE_CHECKING:
     from entanglement.common.version import VERSION
     from entanglement.common.workers import Compute, resolve_jobs, run_tasks, training_processes
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)

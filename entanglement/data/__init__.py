@@ -25,4 +25,7 @@ if TYPE_CHECKING:
     from entanglement.data.streams import read_inputs
     from entanglement.data.table import Table, read_table
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)
+
+# The other names above are for nasprobe, and are not public.
+__all__ = ["Dataset", "Encoding", "load_dataset", "resolve_data_dir"]

@@ -16,4 +16,4 @@ if TYPE_CHECKING:
     from entanglement.measures.sampling import class_samples
     from entanglement.measures.separation import linear_error
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)

@@ -7,4 +7,4 @@ from entanglement.common.lazy import lazy_exports
 if TYPE_CHECKING:
     from entanglement.training.trainer import FusedAdamW
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)

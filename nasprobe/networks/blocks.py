@@ -23,11 +23,12 @@ CELL_FEATURE_PIXELS = 8
 
 
 class BlockMeasures(NamedTuple):
-    """What one block does, or the weighted mean over several."""
+    """What one block does, or the weighted mean over several. docs/method.md defines each."""
 
     isotropy: Tensor
     linearity: Tensor
     growth: Tensor
+    """The log of how far the block magnifies a small perturbation."""
     fullness: Tensor
     """The sum of `fullness` over the block's weight layers."""
 

@@ -44,6 +44,9 @@ class PickSettings:
             raise InputError(
                 f"minutes must be a positive number, such as 5 or 0.5, not {minutes!r}."
             )
+        for name in given["other_limits"]:
+            if not name.startswith("max_"):
+                raise TypeError(f"Got an unexpected keyword argument {name!r}.")
         costs = {f"max_{name}": given.get(f"max_{name}") for name in COSTS}
         limits = Limits.parse(given.get("where"), **costs | given["other_limits"])
         return cls(

@@ -102,8 +102,7 @@ def _run(work: Work, piece: Piece) -> list[Part]:
     if work.known is not None:
         return [_run_unless_known(job, network, piece.inits, work.known) for network in networks]
     if fast := job.fast_probe(networks):
-        with isolated(job.protocol, isinstance(fast, ModuleProbe)):
-            return _read(job, fast, piece.inits)
+        return _read_fast(job, fast, piece.inits)
     probes = (module_probe(job.space, network, job.protocol) for network in networks)
     with isolated(job.protocol):
         return [part for probe in probes for part in _read(job, probe, piece.inits)]
@@ -118,11 +117,14 @@ def _run_unless_known(
         key = keyed(name_of(network), probe.digest(job.method.may_train))
         if key in known:
             return Part({}, {}, key=key)
-        if job.fast_probe([network]):
-            (part,) = _run(Work(job, [network], None), Piece(range(1), inits))
-        else:
-            (part,) = _read(job, probe, inits)
+        fast = job.fast_probe([network])
+        (part,) = _read_fast(job, fast, inits) if fast else _read(job, probe, inits)
     return part._replace(key=key)
+
+
+def _read_fast(job: Job, probe: Probe, inits: range) -> list[Part]:
+    with isolated(job.protocol, runs_modules=isinstance(probe, ModuleProbe)):
+        return _read(job, probe, inits)
 
 
 def _read(job: Job, probe: Any, inits: range) -> list[Part]:
