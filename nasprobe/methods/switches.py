@@ -35,7 +35,7 @@ class Naswot(Method):
             signs = is_on.float().mul_(2).sub_(1)
             agreements.append(((signs @ signs.T).double() + signs.shape[1]) / 2)
 
-        _watch_switches(self.name, model, images, note)
+        watch_switches(self.name, model, images, note)
         sign, log_determinant = torch.linalg.slogdet(torch.stack(agreements).sum(0))
         return log_determinant.item() if sign > 0 else math.nan
 
@@ -61,12 +61,12 @@ class Swap(Method):
                 sums.add_(row, alpha=key)
             patterns.append(sums.cpu().numpy())
 
-        _watch_switches(self.name, model, images, note)
+        watch_switches(self.name, model, images, note)
         ordered = np.sort(np.concatenate(patterns))
         return 1.0 + np.count_nonzero(ordered[1:] != ordered[:-1])
 
 
-def _watch_switches(
+def watch_switches(
     method: str, model: nn.Module, batch: Batch, observe: Callable[[Tensor], None]
 ) -> None:
     """For each of the `RECTIFIERS` that runs, show which ``(samples, units)`` are on."""

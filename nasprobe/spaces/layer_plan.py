@@ -173,7 +173,7 @@ class PlannedSpace(ChoiceSpace):
 
     pattern: ClassVar[str]
     defaults: Mapping[str, str] = MappingProxyType({})
-    growing: ClassVar[Sequence[str]]
+    growing: ClassVar[Sequence[str]] = ()
 
     def __init__(self, **narrowed: Iterable[Any]) -> None:
         options = dict(self.options)
