@@ -234,11 +234,11 @@ class Runner:
 
 def _result(method: Method, row: Summary) -> Result:
     status = row.get("status", OK if "score" in row else DISCONNECTED)
-    score = row.get("score", math.nan)
+    score, undefined = row.get("score", math.nan), undefined_score(method.disconnected_score)
     if status == DISCONNECTED:
         score = method.disconnected_score
-    elif not math.isfinite(score):
-        score = undefined_score(method.disconnected_score)
+    elif not undefined < score < math.inf:  # the log of a singular matrix can round to below that
+        score = undefined
     return make_result(row | {"score": float(score), "status": status, "method": method.name})
 
 

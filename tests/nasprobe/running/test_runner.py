@@ -1,6 +1,8 @@
 import gc
+import math
 import tracemalloc
 
+import torch
 from small_networks import narrowed
 from torch import nn
 
@@ -63,3 +65,14 @@ def test_memory_is_flat_over_a_generator(monkeypatch):
     tracemalloc.stop()
     assert held[1] - held[0] < 50 * 9000  # a float and its place in a list
     assert len(scoring._cache) == 100
+
+
+def test_no_network_scores_below_one_whose_score_is_undefined():
+    class Singular(Method):
+        name, disconnected_score = "singular", -1000
+
+        def score(self, model, images, labels):
+            return [-1544, math.nan, -998][model.out_features - 1]
+
+    scorer = Scorer(example=torch.eye(8), method=Singular(), samples=8, jobs=1)
+    assert scorer.score_many([nn.Linear(8, n) for n in (1, 2, 3)]).tolist() == [-999, -999, -998]
