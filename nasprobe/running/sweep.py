@@ -82,6 +82,7 @@ def sweep(work: Work, scheduler: str | None) -> Iterator[list[tuple[int, str | N
         can_share = are_named or (sys.platform == "linux" and not torch.cuda.is_initialized())
         jobs = protocol.jobs if protocol.device == "cpu" and can_share else 1
         finished = run_tasks(_run, work, pieces, jobs, differentiates=not method.reads_geometry)
+    on_cells = job._replace(method=method.for_cells())
     waiting: dict[range, dict[range, list[Part]]] = defaultdict(dict)
     with progress_bar(method.name, len(networks) * len(runs)) as bar, contextlib.closing(finished):
         for (rows, inits), parts in finished:
@@ -89,7 +90,10 @@ def sweep(work: Work, scheduler: str | None) -> Iterator[list[tuple[int, str | N
             bar.update(len(rows))
             if len(waiting[rows]) == len(runs):
                 by_row = zip(rows, *map(waiting.pop(rows).__getitem__, runs), strict=True)
-                yield [(row, own[0].key, _summary(job, own)) for row, *own in by_row]
+                yield [
+                    (row, own[0].key, _summary(on_cells if own[0].has_cells else job, own))
+                    for row, *own in by_row
+                ]
 
 
 def _ranges(total: int, step: int) -> list[range]:
@@ -139,14 +143,13 @@ def _read(job: Job, probe: Any, inits: range) -> list[Part]:
 def _summary(job: Job, parts: Sequence[Part]) -> Summary:
     if unscorable := [part for part in parts if not part.statistics]:  # any one may overflow
         return unscorable[0].facts
-    method = job.method.for_cells() if parts[0].has_cells else job.method
     statistics = {
         name: [value for part in parts for value in part.statistics[name]]
         for name in parts[0].statistics
     }
 
     def summarise(kept: Statistics) -> Summary:
-        summary = method.summarise_draws(kept, job.protocol)
+        summary = job.method.summarise_draws(kept, job.protocol)
         if job.calibration and math.isfinite(general := summary["score"]):
             score = job.calibration.predict([statistics_of(summary)]).item()
             return summary | {"score": score, "general_score": general}
