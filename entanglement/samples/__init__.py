@@ -9,4 +9,4 @@ if TYPE_CHECKING:
     from entanglement.samples.fitting import learning_curve
     from entanglement.samples.result import LearningCurve
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)

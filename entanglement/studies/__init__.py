@@ -8,4 +8,4 @@ if TYPE_CHECKING:
     from entanglement.studies.api import study
     from entanglement.studies.regression import regress
 else:
-    __getattr__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__)
