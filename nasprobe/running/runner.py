@@ -32,9 +32,11 @@ class Runner:
     """The part of a `Scorer` that measures networks, and that rankings and searches build on.
 
     Attributes:
-        networks_run: How many were neither cached nor stored, and so had to be run.
         screening: A scorer with the method's cheap part, if it has one.
     """
+
+    networks_run = 0
+    """How many were neither cached nor stored, and so had to be run."""
 
     def __init__(
         self,
