@@ -18,7 +18,7 @@ from scipy.optimize import Bounds, minimize
 # on the classes' biases, and on the votes' weights.
 USUAL_ERROR, ERROR_SPREAD, CONFUSION_SPREAD, BIAS_SPREAD, WEIGHT_SPREAD = -3.0, 1.0, 0.9, 1.0, 4.0
 MOST_SPREADS = 8
-STEPS = 100
+STEPS, FLAT = 100, 0.03
 MOST_CLASSES, RIVALS, STAND_INS = 64, 24, 16
 
 
@@ -72,7 +72,9 @@ def true_classes(votes: np.ndarray, y: np.ndarray, shortlist: Shortlist) -> Beli
 
     start = is_weight / (len(votes) * WEIGHT_SPREAD * units)
     bounds = Bounds(np.where(is_weight, 0, -MOST_SPREADS / units), MOST_SPREADS / units)
-    fit = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": STEPS, "ftol": 1e-6})
+    # Only a flat loss ends it: one step can gain next to nothing while the optimum is far away.
+    options = {"maxiter": STEPS, "gtol": FLAT, "ftol": 0}
+    fit = minimize(loss, start, jac=True, bounds=bounds, options=options)
     sizes = np.bincount(y)
     return Beliefs(*model.probabilities(fit.x * units), -sizes @ np.log(sizes / len(y)) - fit.fun)
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit
 
 from entanglement.auditing.noise import NoiseModel, Shortlist, true_classes
@@ -41,3 +41,17 @@ def test_doubt_is_the_posterior_where_that_is_known():
     votes = np.column_stack([-logit, logit])[None]
     posterior = true_classes(votes, y, every_class(y)).probabilities[:, 1]
     assert np.abs(posterior - np.where(y, 1, expit(logit + np.log(0.2)))).mean() < 0.02
+
+
+def test_the_fit_reaches_the_optimum_that_another_solver_finds():
+    generator = np.random.default_rng(2)
+    true = generator.integers(0, 3, 20_000)
+    y = np.where(generator.random(len(true)) < 0.1, generator.integers(0, 3, len(true)), true)
+    shared = np.eye(3)[true] + generator.normal(size=(len(y), 3))
+    votes = shared + generator.normal(0, 0.05, (3, *shared.shape))  # voters that nearly agree
+    model = NoiseModel(votes, y, every_class(y))
+    bounds = [(0, 8)] * len(votes) + [(-8, 8)] * (len(model.curvatures()) - len(votes))
+    optimum = minimize(model.loss, np.zeros(len(bounds)), jac=True, method="SLSQP", bounds=bounds)
+    sizes = np.bincount(y)
+    expected = -sizes @ np.log(sizes / len(y)) - optimum.fun
+    assert true_classes(votes, y, every_class(y)).evidence == pytest.approx(expected, abs=0.25)
