@@ -1,21 +1,21 @@
 """How well scores rank architectures whose trained accuracies are known."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 BOOTSTRAP_SAMPLES = 200
 MIN_PAIRS = 3
 
 
-def ranks(values: ArrayLike) -> np.ndarray:
+def ranks(values: Sequence[float] | np.ndarray) -> np.ndarray:
     """From 1, with ties at their mean, as by SciPy, whose import a score must not wait for."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - (counts - 1) / 2)[places]
 
 
-def standard_ranks(values: ArrayLike) -> np.ndarray:
+def standard_ranks(values: Sequence[float] | np.ndarray) -> np.ndarray:
     """With a mean of 0 and, unless they are all equal, a variance of 1."""
     ranked = ranks(values)
     return (ranked - ranked.mean()) / (ranked.std() or 1)
