@@ -49,6 +49,7 @@ def main() -> None:
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch, showing_progress():
         out = Path(options.folder or scratch, f"{path.stem}-{options.size}.csv")
+        out.parent.mkdir(parents=True, exist_ok=True)
         result = run_study(study, out, jobs=options.jobs)
     seconds = time.perf_counter() - start
 

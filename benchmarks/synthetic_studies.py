@@ -64,6 +64,7 @@ def main() -> None:
         for kind, axes in zip(kinds, figure.subplots(1, len(kinds), squeeze=False)[0], strict=True):
             study = SyntheticStudy(replace(PAPER_DESIGNS[kind], device=options.device))
             path = Path(options.folder or scratch, f"{kind}-runs.csv")
+            path.parent.mkdir(parents=True, exist_ok=True)
             start = time.perf_counter()
             result = run_study(study, path, jobs=options.jobs)
             seconds = time.perf_counter() - start
