@@ -19,7 +19,7 @@ from reference import print_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from nasprobe import Scorer
+from nasprobe import Scorer, Task
 from nasprobe.inputs.batches import take
 from nasprobe.networks.network import call
 
@@ -56,7 +56,9 @@ def hugging_face(name: str):
 def network(name: str):
     if name in FAMILIES:
         family = FAMILIES[name]
-        return family.build(family.sample().arch[0]), {"input_shape": family.input_shape}
+        example = family.example()
+        options = {"input_shape": family.input_shape} if example is None else {"example": example}
+        return family.build(family.sample().arch[0]), options
     if name in TIMM:
         return FAMILIES["zoo_imagenet"].build(name), {"image_size": 224}
     FAMILIES["zoo_imagenet"].build("test_resnet")  # makes torchvision importable for transformers
@@ -72,12 +74,11 @@ def state(model: torch.nn.Module) -> tuple:
     return digest.digest(), modes, random.getstate(), numpy_state, torch.get_rng_state().tolist()
 
 
-def torchs_count(model: torch.nn.Module, scorer: Scorer, shape: tuple) -> int:
-    from nasprobe import Task
-
+def torchs_count(model: torch.nn.Module, scorer: Scorer, name: str, shape: tuple) -> int:
     data = scorer.protocol.data
-    vocabulary = FAMILIES["nasbench_nlp"].vocabulary if len(shape) == 1 else None
-    batch = data.given or data.fitted(Task.for_shape(shape, 10, vocabulary))
+    vocabulary = FAMILIES[name].vocabulary if name in FAMILIES else None
+    task = Task.for_shape(shape, 10, vocabulary)
+    batch = data.fitted(task) if data.given is None else data.given
     unfused = torch.backends.mkldnn.flags(enabled=False)
     with unfused, sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         call(model.eval(), take(batch, slice(1)))
@@ -94,7 +95,7 @@ if __name__ == "__main__":
         result = scorer.measure(model)
         seconds = time.process_time() - start
         is_sound = result.status == "ok" and math.isfinite(result.score) and state(model) == before
-        ratio = result.flops / torchs_count(model, scorer, result.details["input_shape"])
+        ratio = result.flops / torchs_count(model, scorer, name, result.details["input_shape"])
         share = result.params / sum(values.numel() for values in model.parameters())
         said = " ".join(result.details.get("warnings", ()))
         figures = f"{result.score:.2f}", f"{share:.3f}", f"{ratio:.3f}", f"{seconds:.1f}"
