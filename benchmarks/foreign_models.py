@@ -56,9 +56,7 @@ def hugging_face(name: str):
 def network(name: str):
     if name in FAMILIES:
         family = FAMILIES[name]
-        example = family.example()
-        options = {"input_shape": family.input_shape} if example is None else {"example": example}
-        return family.build(family.sample().arch[0]), options
+        return family.build(family.sample().arch[0]), family.inputs()
     if name in TIMM:
         return FAMILIES["zoo_imagenet"].build(name), {"image_size": 224}
     FAMILIES["zoo_imagenet"].build("test_resnet")  # makes torchvision importable for transformers

@@ -116,10 +116,7 @@ class Run:
 
 def scorer_for(family: Family, side: int | None = None, **options) -> Scorer:
     """On the built-in photos, or on the family's made-up inputs."""
-    if (example := family.example()) is not None:
-        return Scorer(example=example, **options)
-    side = side or SMALLER.get(family.name)
-    return Scorer(input_shape=(3, side, side) if side else family.input_shape, **options)
+    return Scorer(**family.inputs(side or SMALLER.get(family.name)), **options)
 
 
 def _digest(method) -> str:

@@ -65,6 +65,12 @@ class Family:
         """Made-up inputs, for a family that takes neither images nor text."""
         return self._module.example() if hasattr(self._module, "example") else None
 
+    def inputs(self, side: int | None = None) -> dict:
+        """A `Scorer`'s keywords: the made-up inputs, or else the shape, of images at ``side``."""
+        if (example := self.example()) is not None:
+            return {"example": example}
+        return {"input_shape": (3, side, side) if side else self.input_shape}
+
     @property
     def _module(self):
         return import_module(f"{__name__}.{self.name}")
