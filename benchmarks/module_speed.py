@@ -1,25 +1,35 @@
 """Time `screen` and `geometry` on plain modules against stock NASWOT, all on one thread.
 
-Usage: python benchmarks/module_speed.py [FAMILY ...]
+Usage: python benchmarks/module_speed.py [FAMILY ... | memory]
 Each family gives the network in the middle of five, by parameters, at its real input size.
 """
 
+import itertools
 import multiprocessing
 import resource
 import statistics
 import sys
 import time
 
+import psutil
 import torch
 from families import FAMILIES
 from reference import print_table
 from torch import nn
 
 from nasprobe import Scorer
+from nasprobe.inputs.batches import tensors_in
+from nasprobe.networks.operations import EagerMode, described, multiply_adds
 
 METHODS = "screen", "geometry"
 ACTIVATIONS = nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Hardswish, nn.Tanh, nn.Sigmoid
-RESNET = "resnet18"
+NAMED = {"resnet18": "zoo_imagenet", "resnet56_cifar10": "zoo_cifar10"}
+TWELVE = (
+    *("nb201", "nb101", "accel_nasbench", "transnas_micro", "transnas_macro", "darts_surrogate"),
+    *("graph2nn_mlp", "vitbench_pit", "nasbench_nlp", "zoo_cifar10", "zoo_imagenet", "resnet18"),
+)
+FOR_CIFAR = "macro", "resnet56_cifar10", "darts_surrogate"
+MANY_MODULES = 10_000
 
 
 def stock_naswot(model: nn.Module, inputs: torch.Tensor) -> None:
@@ -49,39 +59,87 @@ def seconds(function) -> float:
     return statistics.median(times)
 
 
-def uncached(scorer: Scorer, model: nn.Module) -> None:
+class Products(EagerMode):
+    """Adds up the time and the multiply-adds of convolutions, matrix products and attention."""
+
+    seconds = count = 0
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        start = time.process_time()
+        result = op(*args, **kwargs or {})
+        elapsed = time.process_time() - start
+        if count := multiply_adds(described(op).name, args, next(tensors_in(result), None)):
+            self.seconds, self.count = self.seconds + elapsed, self.count + count
+        return result
+
+
+def uncached(scorer: Scorer, call, model: nn.Module) -> None:
     scorer._cache.clear()
-    scorer(model)
+    call(scorer, model)
 
 
-def measure(name: str) -> list:
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def measure(name: str) -> tuple[float, list[float], list[tuple[float, float]], float]:
+    """The baseline's time, our ratios to it, the products' shares of time and rate, and memory."""
     torch.set_num_threads(1)
-    family = FAMILIES["zoo_imagenet" if name == RESNET else name]
-    archs = [RESNET] if name == RESNET else family.sample().arch[:5]
+    family = FAMILIES[NAMED.get(name, name)]
+    archs = [name] if name in NAMED else family.sample().arch[:5]
     sizes = {arch: sum(p.numel() for p in family.build(arch).parameters()) for arch in archs}
-    arch = sorted(sizes, key=sizes.get)[len(sizes) // 2]
-    model, ours = family.build(arch), []
-    for method in METHODS:
-        scorer = Scorer(dataset="cifar10", method=method, input_shape=family.input_shape, jobs=1)
+    model = family.build(sorted(sizes, key=sizes.get)[len(sizes) // 2])
+    square = torch.randn(1024, 1024)
+    best_rate = len(square) ** 3 / seconds(lambda: square @ square)
+    options = {"dataset": "cifar10", "input_shape": family.input_shape, "jobs": 1}
+    scorers, ours, shares = [Scorer(method=method, **options) for method in METHODS], [], []
+    for scorer in scorers:
         scorer(model)  # fits the images, once for all candidates
-        ours.append(seconds(lambda scorer=scorer: uncached(scorer, model)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    shape = 64, *family.input_shape
+        ours.append(seconds(lambda scorer=scorer: uncached(scorer, Scorer.__call__, model)))
+        with Products() as products:
+            uncached(scorer, Scorer.__call__, model)
+        shares.append((products.seconds / ours[-1], products.count / products.seconds / best_rate))
+    ours += [seconds(lambda s=scorer: uncached(s, Scorer.measure, model)) for scorer in scorers]
+    peak, shape = peak_gb(), (64, *family.input_shape)
     inputs = torch.randint(family.vocabulary, shape) if family.vocabulary else torch.randn(shape)
-    return [seconds(lambda: stock_naswot(model, inputs)), *ours, peak, 1 + 12 * sizes[arch] / 1e9]
+    stock = seconds(lambda: stock_naswot(model, inputs))
+    return stock, [stock / elapsed for elapsed in ours], shares, peak
+
+
+def times(names: list[str]) -> None:
+    rows, ratios, shares = [], {}, []
+    for name in names or dict.fromkeys([*TWELVE, *FOR_CIFAR, "fcnet"]):
+        with multiprocessing.get_context("fork").Pool(1) as alone:  # for its own peak of memory
+            stock, ratios[name], share, peak = alone.apply(measure, [name])
+        shares += [share] * (name in TWELVE or bool(names))
+        rows.append([name, f"{stock:.3g} s", *map(as_ratio, ratios[name]), f"{peak:.2f} GB"])
+        print(*rows[-1], file=sys.stderr)
+    groups = {"mean": names} if names else {"the twelve": TWELVE, "for CIFAR-10": FOR_CIFAR}
+    for title, members in groups.items():
+        means = map(statistics.geometric_mean, zip(*map(ratios.get, members), strict=True))
+        rows.append([f"**{title}**", "", *(f"**{as_ratio(mean)}**" for mean in means), ""])
+    columns = *(f"`{name}`" for name in METHODS), *(f"`{name}`, `measure`" for name in METHODS)
+    print_table(["network", "stock NASWOT", *columns, "peak memory"], rows)
+    for method, (of_time, of_rate) in zip(METHODS, torch.tensor(shares).mean(0), strict=True):
+        print(f"{method}: products are {of_time:.0%} of the time, at {of_rate:.0%} of the rate")
+
+
+def as_ratio(ratio: float) -> str:
+    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x"
+
+
+def memory() -> None:
+    """As the default score goes through a generator of different modules."""
+
+    def modules():
+        for number, widths in enumerate(itertools.product(range(4, 104), repeat=2), 1):
+            if not number % (MANY_MODULES // 10):
+                print(f"{number:,} modules: {psutil.Process().memory_info().rss / 1e9:.3f} GB")
+            yield nn.Sequential(nn.Linear(8, widths[0]), nn.ReLU(), nn.Linear(*widths))
+
+    X = torch.randn(64, 8, generator=torch.Generator().manual_seed(0))
+    Scorer(dataset=(X, X[:, 0] > 0), jobs=1).score_many(modules())
 
 
 if __name__ == "__main__":
-    rows, ratios = [], []
-    for name in sys.argv[1:] or [*FAMILIES, RESNET]:
-        with multiprocessing.get_context("fork").Pool(1) as alone:  # for its own peak of memory
-            stock, *ours, peak, allowed = alone.apply(measure, [name])
-        ratios.append([stock / seconds for seconds in ours])
-        faster = (f"{ratio:.1f}x" for ratio in ratios[-1])
-        rows.append([name, f"{stock:.2f} s", *faster, f"{peak:.2f} of {allowed:.2f} GB"])
-        print(*rows[-1], file=sys.stderr)
-    means = (
-        f"**{statistics.geometric_mean(column):.1f}x**" for column in zip(*ratios, strict=True)
-    )
-    header = ["network", "stock NASWOT", "`screen`", "`geometry`", "peak memory"]
-    print_table(header, [*rows, ["**geometric mean**", "", *means, ""]])
+    memory() if sys.argv[1:] == ["memory"] else times(sys.argv[1:])

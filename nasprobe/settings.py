@@ -72,6 +72,10 @@ class Protocol:
         chosen = samples or self.data
         return self.memo((chosen, task), lambda: chosen.fitted(task))
 
+    def first_input(self, task: Task) -> Batch:
+        """A batch of one sample, which spares enlarging all the images."""
+        return self.memo(("first", task), lambda: take(self.data.fitted(task, 1), slice(1)))
+
     def batches(self, task: Task) -> list[Batch]:
         """The first `samples` inputs on the device, in near-equal batches of at most `BATCH`."""
         inputs = self.inputs(task)

@@ -1,7 +1,9 @@
 """What the two command lines have in common: options, error handling and printing."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -25,6 +27,7 @@ class UserPath(click.Path):
 FILE = UserPath(dir_okay=False)
 # These hold a path or something else, such as the name of a data set or of a column.
 MAYBE_PATHS = ("data", "dataset", "against", "label")
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 version_option = click.version_option(VERSION, message="nasprobe %(version)s")
@@ -141,6 +144,12 @@ class Program(click.Group):
     def __init__(self, *args: Any, **options: Any) -> None:
         settings = {"help_option_names": ["-h", "--help"], "show_default": True}
         super().__init__(*args, context_settings={**settings, "max_content_width": 100}, **options)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """As a process of its own, in which the collector need not walk torch again and again."""
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

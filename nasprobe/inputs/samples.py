@@ -87,7 +87,7 @@ class Samples:
             digest.update(content(tensor))
         return digest.hexdigest()[:32]
 
-    def fitted(self, task: Task) -> Batch:
+    def fitted(self, task: Task, most_images: int | None = None) -> Batch:
         """The samples as a network for ``task`` takes them."""
         shape = task.input_shape
         given = leading(self.given) if task.name == FIRST_INPUT else self.given
@@ -104,7 +104,7 @@ class Samples:
             return _made_up_text(len(self.labels), shape, task.vocabulary)
         values = self.values
         if values is not None and values.ndim == 4:
-            return _from_images(values, shape)
+            return _from_images(values[:most_images], shape)
         if values is not None and math.prod(shape) == values.shape[1] and len(shape) != 3:
             return values.reshape(-1, *shape)
         own = self.tasks[0]
@@ -347,10 +347,11 @@ def _resized(images: Tensor, shape: Shape) -> Tensor:
 
 
 def _standardised(images: Tensor) -> Tensor:
+    """It may overwrite ``images``."""
     # NumPy sums in one order, however many threads torch has.
-    pixels = images.contiguous().numpy()
+    pixels = (images := images.contiguous()).numpy()
     step = 4 if pixels[0, 0].size > LARGE_IMAGE else 1
     some = pixels[:, :, ::step, ::step]
     mean = some.mean((0, 2, 3), np.float64, keepdims=True).astype(np.float32)
     deviation = some.std((0, 2, 3), np.float64, keepdims=True).astype(np.float32)
-    return torch.from_numpy(pixels - mean).div_(torch.from_numpy(deviation).clamp(min=1e-6))
+    return images.sub_(torch.from_numpy(mean)).div_(torch.from_numpy(deviation).clamp(min=1e-6))

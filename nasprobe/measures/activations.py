@@ -11,6 +11,7 @@ from torch.nn import functional
 
 CHANNELS = 16
 POINTS_PER_DIMENSION = 4
+LEAST_PATCHES = 2 * 4 * CHANNELS  # two for each dimension
 EIGENVALUE_FLOOR = 0.01
 RIDGE = 1e-4  # only keeps the least-squares problem solvable
 TINY = 1e-30
@@ -35,6 +36,12 @@ class Activations:
         centred = kept - kept.mean((-4, -3, -2), keepdim=True)
         return cls(centred, maps.select(-4, 0), maps.select(-4, -1))
 
+    def __getitem__(self, rows: slice) -> "Activations":
+        """Of the first axis. What is costly is computed once for all such parts."""
+        part = Activations(self.maps[rows], self.first[rows], self.perturbed[rows])
+        part.covariance, part.sensitivity = self.covariance[rows], self.sensitivity[rows]
+        return part
+
     @cached_property
     def moved(self) -> Tensor:
         """The mean squared change that the perturbation caused."""
@@ -51,7 +58,7 @@ class Activations:
 
     @cached_property
     def covariance(self) -> Tensor:
-        return _gram(self.supported_points)
+        return _gram(self.supported_points).double()
 
     @cached_property
     def scatter(self) -> Tensor:
@@ -79,7 +86,7 @@ class Activations:
     def isotropy(self) -> Tensor:
         """`log_volume` of 2x2 patches, or of single positions where patches would be too few."""
         images, height, width = self.maps.shape[-4:-1]
-        if images * (height // 2) * (width // 2) < POINTS_PER_DIMENSION * 4 * CHANNELS:
+        if images * (height // 2) * (width // 2) < LEAST_PATCHES:
             return self.channel_isotropy()
         maps = spaced(self.maps[..., : height // 2 * 2, : width // 2 * 2, :], CHANNELS)
         patches = maps.unflatten(-2, (-1, 2)).unflatten(-4, (-1, 2)).transpose(-4, -3)
@@ -94,7 +101,7 @@ def log_volume(covariance: Tensor) -> Tensor:
     scaled = _unit_mean_diagonal(covariance)
     scaled.diagonal(0, -2, -1).add_(EIGENVALUE_FLOOR)
     # The matrix is symmetric, and LAPACK takes its transpose without reordering it.
-    return 2 * torch.linalg.cholesky_ex(scaled.mT).L.diagonal(0, -2, -1).log().mean(-1)
+    return 2 * torch.linalg.cholesky_ex(scaled.mT).L.diagonal(0, -2, -1).log().mean(-1).double()
 
 
 def linearity(before: Activations, after: Activations) -> Tensor:
@@ -117,7 +124,7 @@ def linearity(before: Activations, after: Activations) -> Tensor:
 
 
 def _gram(points: Tensor) -> Tensor:
-    return (points.mT @ points).double()
+    return points.mT @ points
 
 
 def _trace(matrix: Tensor) -> Tensor:
@@ -165,4 +172,4 @@ def spatial_volume(centred: Tensor) -> Tensor:
     even = centred[..., : height // down * down, : width // across * across, :]
     corners = [even[..., y::down, x::across, :] for y in range(down) for x in range(across)]
     points = torch.stack(corners, -5).flatten(-4)
-    return log_volume((points @ points.mT).double())
+    return log_volume(_gram(points.mT))

@@ -1,6 +1,7 @@
 """Our score. docs/method.md explains each term, and where the constants were chosen."""
 
 import copy
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,11 +15,11 @@ from torch import Tensor
 from entanglement.measures import most_fisher_dimension
 from nasprobe.measures.features import ANGLES
 from nasprobe.methods.cells import CellFormula
-from nasprobe.methods.method import Statistics, Summary, mean, means_and_spreads
+from nasprobe.methods.method import IS_BRIEF, Statistics, Summary, mean, means_and_spreads
 from nasprobe.methods.paper import GeometricMethod, by_network, feature_measures, selection_rules
 from nasprobe.networks.graph import Layer, Node
 from nasprobe.networks.operations import MAXIMA
-from nasprobe.networks.probe import Probe
+from nasprobe.networks.probe import ModuleProbe, Probe
 from nasprobe.networks.profile import profile
 from nasprobe.networks.separation import separations
 from nasprobe.networks.stages import (
@@ -65,34 +66,49 @@ class Constants(NamedTuple):
 CONSTANTS = Constants()
 
 
-class GeneralFormula:
+class GeneralFormula(NamedTuple):
     """The score of any network, from its graph of stages."""
 
+    is_brief: bool = False
+    """Whether only the score is wanted, without the statistics that a calibration adds to it."""
+
     def read(self, probe: Any, inits: range, in_full: bool) -> dict[str, Tensor]:
-        """A few dozen statistics shaped ``(1, inits)``: the score takes five, a calibration all."""
-        survey, rows = probe.check(), []
-        for init in inits:
-            real, small = probe.recorded(init)
-            whole = Structure(real)
-            rows.append(
-                {
-                    "log_weights": whole.log_weights(CONSTANTS),
-                    "log_units": whole.log_units(CONSTANTS),
-                    "mixing": (whole if small is real else Structure(small)).mixing(CONSTANTS),
-                    "shortest_route": whole.shortest_route,
-                    **profile(survey, small.recorder),
-                }
-            )
-        if labelled := probe.protocol.labelled:
-            for row, separation in zip(rows, separations(probe, labelled, inits), strict=True):
-                row["separation"] = separation
+        """A few dozen statistics shaped ``(1, inits)``, of which the score takes five."""
+        labelled = probe.protocol.labelled
+        # Beside the separation, the structure hardly varies with the weights, so it is read once.
+        terms = functools.cache(functools.partial(self._terms, probe))
+        rows = [terms(0 if labelled else init) for init in inits]
+        if labelled:
+            explained = separations(probe, labelled, inits)
+            rows = [row | {"separation": s} for row, s in zip(rows, explained, strict=True)]
         table = torch.tensor([list(row.values()) for row in rows], dtype=torch.float64)
         return dict(zip(rows[0], table.T[:, None], strict=True))
+
+    def _terms(self, probe: ModuleProbe, init: int) -> dict[str, float]:
+        real, small = probe.recorded(init)
+        whole = Structure(real)
+        return {
+            "log_weights": whole.log_weights(CONSTANTS),
+            "log_units": whole.log_units(CONSTANTS),
+            "mixing": (whole if small is real else Structure(small)).mixing(CONSTANTS),
+            "shortest_route": whole.shortest_route,
+            **({} if self.is_brief else profile(probe, init)),
+        }
 
     def score(self, statistics: Statistics, more_terms: dict[str, float]) -> Summary:
         means = {name: mean(values) for name, values in statistics.items()}
         terms = {name: float(value) for name, value in general_score(means).items()}
-        return {**terms, **more_terms, "readings": means}
+        if self.is_brief:
+            return terms | {IS_BRIEF: True}
+        for_calibration = {
+            "isotropy": means["channel_volume"] + means["spatial_volume"],
+            "linearity": means["log_layers"] - means["log_depth"],
+            "size": (means["log_params"] + means["log_flops"]) / 2,
+        }
+        return {**terms, **for_calibration, **more_terms, "readings": means}
+
+
+BRIEF = GeneralFormula(is_brief=True)
 
 
 class Screen(GeometricMethod):
@@ -102,13 +118,20 @@ class Screen(GeometricMethod):
     """
 
     name = "screen"
-    version = 4
+    version = 5
     samples = 4
+    is_quick = True
     formula: GeneralFormula | CellFormula = GeneralFormula()
 
     def for_cells(self) -> Self:
+        return self._with(CellFormula())
+
+    def brief(self) -> Self:
+        return self._with(BRIEF)
+
+    def _with(self, formula: GeneralFormula | CellFormula) -> Self:
         method = copy.copy(self)
-        method.formula = CellFormula()
+        method.formula = formula
         return method
 
     def batching(self, group: int, protocol: Protocol) -> tuple[int, int]:
@@ -128,6 +151,7 @@ class Geometry(Screen):
     inits = 3
     samples = 64
     reads_targets = True
+    is_quick = False
     screened_by = Screen()
     batching = GeometricMethod.batching
 
@@ -136,6 +160,8 @@ class Geometry(Screen):
 
     def read_draws(self, probe: Probe, draws: range) -> list[Statistics]:
         protocol, statistics = probe.protocol, self.formula.read(probe, draws, in_full=True)
+        if self.formula == BRIEF:
+            return by_network(statistics)
         features = probe.features(draws, full_size=protocol.is_paper)
         statistics |= feature_measures(features, self.paper_measures(protocol), protocol)
         dimension = statistics["fisher_s"].nan_to_num(most_fisher_dimension(features.shape[-2]))
@@ -144,6 +170,8 @@ class Geometry(Screen):
         return by_network(statistics)
 
     def summarise_draws(self, readings: Statistics, protocol: Protocol) -> Summary:
+        if self.formula == BRIEF:
+            return self.formula.score(readings, {})
         measures = means_and_spreads(readings, self.paper_measures(protocol))
         dimension = mean(readings["dimension"])
         scored = self.formula.score(
@@ -242,7 +270,7 @@ def label_term(separation: float, structure: float, constants: Constants = CONST
 
 
 def general_score(means: Mapping[str, float], constants: Constants = CONSTANTS) -> dict:
-    """The score and its terms, then what a calibration starts from."""
+    """The score and its terms."""
     capacity = (1 - constants.units) * means["log_weights"] + constants.units * means["log_units"]
     instability = np.log(np.maximum(means["shortest_route"] / constants.plain_depth, 1))
     score, labels = capacity + means["mixing"] - constants.instability * instability, {}
@@ -255,7 +283,4 @@ def general_score(means: Mapping[str, float], constants: Constants = CONSTANTS) 
         "capacity": capacity,
         "mixing": means["mixing"],
         "instability": instability,
-        "isotropy": means["channel_volume"] + means["spatial_volume"],
-        "linearity": means["log_layers"] - means["log_depth"],
-        "size": (means["log_params"] + means["log_flops"]) / 2,
     }

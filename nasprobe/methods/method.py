@@ -16,6 +16,7 @@ Statistics = dict[str, list[float]]
 Summary = dict[str, Any]
 """What is known of an architecture, with its ``score`` if it has one."""
 
+IS_BRIEF = "is_brief"  # marks a summary that lacks what a full result reports
 LOWEST = -1000.0  # far enough down for a score that is a logarithm or a count
 
 
@@ -34,6 +35,7 @@ class Method:
         reads_geometry: Whether `read_draws` needs only what a space's fast probe gives.
         reads_targets: Whether the protocol should hold labelled samples for it and its screen.
         may_train: Whether it may take gradients or use train mode, which a key must then cover.
+        is_quick: Whether its `brief` score costs little more than the digest that would cache it.
         screened_by: A cheaper method that can shortlist candidates for this one.
     """
 
@@ -48,6 +50,7 @@ class Method:
     reads_geometry: bool = False
     reads_targets: bool = False
     may_train: bool = True
+    is_quick: bool = False
     screened_by: "Method | None" = None
 
     def score(self, model: nn.Module, images: Any, labels: Tensor) -> float:
@@ -83,6 +86,10 @@ class Method:
 
     def for_cells(self) -> "Method":
         """The method as it applies to a network whose repeated cells are known."""
+        return self
+
+    def brief(self) -> "Method":
+        """The method for a caller who wants only the score, which must stay the same."""
         return self
 
 

@@ -78,7 +78,8 @@ def kaiming_by_stage(
     stage, row, column, whole_fan_in = blocks[place]
     start = (_number_of((init, stage)) + row * ROW_STEP + column) % BANK_SIZE
     block = _bank(seed).as_strided((rows, fan_in), (ROW_STEP, 1), start)
-    return (block.contiguous() * (gain * math.sqrt(3 / max(fan_in, whole_fan_in)))).view(shape)
+    bound = gain * math.sqrt(3 / max(fan_in, whole_fan_in))
+    return torch.mul(block, bound, out=block.new_empty(block.shape)).view(shape)
 
 
 @functools.lru_cache(maxsize=2)

@@ -21,17 +21,15 @@ from entanglement.common import (
     torch_threads,
 )
 from entanglement.measures import fisher_dimension
-from nasprobe.inputs.batches import Batch
 from nasprobe.inputs.tasks import Task
 from nasprobe.measures.features import angles
 from nasprobe.networks.diagnosis import diagnose
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.initialisation import kaiming_from_bank
-from nasprobe.networks.perturbation import with_perturbed
 from nasprobe.networks.probe import ModuleProbe, isolated
-from nasprobe.networks.profile import layer_statistics
+from nasprobe.networks.profile import Recorder, layer_statistics, perturbed_batch
 from nasprobe.networks.separation import pooled_layers, separation
-from nasprobe.networks.survey import Recorder, reduced_task
+from nasprobe.networks.survey import reduced_task
 from nasprobe.result import NetworkWarning
 from nasprobe.settings import BATCH, Protocol
 
@@ -78,11 +76,6 @@ def _rows(probe: ModuleProbe) -> list[dict[str, Any]]:
     protocol, survey = probe.protocol, probe.survey
     samples = min(max(protocol.samples, LEAST_SAMPLES), BATCH)
 
-    def batch_for(task: Task) -> Batch:
-        if survey.is_whole:
-            return protocol.data.example
-        return with_perturbed(protocol.inputs(task), samples, protocol.seed, 0)
-
     def record(task: Task) -> tuple[Recorder, dict[tuple, list[Tensor]]]:
         recorder, pooled = Recorder(), defaultdict(list)
 
@@ -90,7 +83,7 @@ def _rows(probe: ModuleProbe) -> list[dict[str, Any]]:
             recorder(layer, inputs, output)
             pooled[layer.key].append(inputs[:-1].mean((1, 2)))
 
-        probe.network.traced(batch_for(task), observe)
+        probe.network.traced(perturbed_batch(probe, task, samples, 0), observe)
         return recorder, pooled
 
     probe.network.initialise(0, kaiming=kaiming_from_bank)
@@ -101,7 +94,7 @@ def _rows(probe: ModuleProbe) -> list[dict[str, Any]]:
     if probe.keeps_weights:
         health = probe.on_smallest(
             [reduced_task(survey.task)],
-            lambda task: diagnose(probe.network, batch_for(task), survey),
+            lambda task: diagnose(probe.network, perturbed_batch(probe, task, samples, 0), survey),
         )
     return [
         {

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -31,18 +31,24 @@ ATTENTION = nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEnc
 class Network:
     """Takes over ``model``: in eval mode, so without dropout, but on each batch's statistics.
 
-    With ``keeps_weights``, no weight is ever replaced.
+    With ``keeps_weights``, no weight is ever replaced. If it ``is_logged``, its recorded passes
+    hold what a digest needs.
     """
 
     def __init__(
-        self, model: nn.Module, protocol: Protocol | None = None, keeps_weights: bool = False
+        self,
+        model: nn.Module,
+        protocol: Protocol | None = None,
+        keeps_weights: bool = False,
+        is_logged: bool = False,
     ) -> None:
-        self.model, self.keeps_weights = model, keeps_weights
+        self.model, self.keeps_weights, self.is_logged = model, keeps_weights, is_logged
         self.device = protocol.device if protocol else "cpu"
         self.seed, self.gain = (protocol.seed, protocol.gain) if protocol else (0, KAIMING_GAIN)
         self._keeps_statistics = bool(protocol and protocol.running_statistics)
         self._modules = dict(model.named_modules())
-        self.settings = [(name, plain_attributes(module)) for name, module in self._modules.items()]
+        logged = self._modules.items() if is_logged else ()
+        self.settings = [(name, plain_attributes(module)) for name, module in logged]
         for module in self._modules.values():
             self._prepare(module)
         self._is_recurrent = any(isinstance(part, nn.RNNBase) for part in self._modules.values())
@@ -67,9 +73,16 @@ class Network:
         ]
 
     def initialise(
-        self, init: int, gain: float | None = None, kaiming: Kaiming = kaiming_uniform
+        self,
+        init: int,
+        gain: float | None = None,
+        kaiming: Kaiming = kaiming_uniform,
+        skipped: Container[str] = (),
     ) -> nn.Module:
-        """Kaiming weights, unit scales and zero biases: nothing of the given weights is left."""
+        """Kaiming weights, unit scales and zero biases: nothing of the given weights is left.
+
+        The ``skipped`` weights keep the values of an earlier initialisation.
+        """
         gain, seed, device = gain or self.gain, self.seed, self.device
         if self.initialised != (init, gain, kaiming):
             self.initialised = init, gain, kaiming
@@ -78,7 +91,7 @@ class Network:
                     values.data = values.data.to(device)
                 elif isinstance(start, Tensor):
                     values.data = start.to(device, copy=True)
-                else:
+                elif name not in skipped:
                     draw = kaiming if start else small_normal
                     drawn = draw(tuple(values.shape), gain, seed, init, name)
                     values.data = drawn.to(device, values.dtype if values.is_complex() else None)

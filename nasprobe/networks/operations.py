@@ -119,7 +119,7 @@ def ignores_its_input(name: str, args: tuple, constants: list[Tensor]) -> bool:
     """``constants`` are its operands that come from neither the input nor a parameter."""
     if name == "mul":
         is_zero = type(args[1]) in (int, float) and args[1] == 0
-        return is_zero or any(stored(c) == c.numel() and not c.any() for c in constants)
+        return is_zero or any(stored(c) == c.numel() and not c.bool().any() for c in constants)
     return name in ("zero", "lift_fresh") or name.startswith("new_") or name.endswith("_like")
 
 

@@ -1,5 +1,6 @@
 """Perturbed inputs: one with faint noise, and one that is poked to see how far a change spreads."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ NOISE_KEY = "twin"  # part of the noise's seed, so another word would change eve
 POKE = 3.0  # in standard deviations: enough to win a max pooling
 ALIGNMENT = 4  # strided layers keep the positions that are multiples of it
 LEAK = 0.02
-UNMOVED = 1e-9  # a squared difference below this share of the mean square is rounding
+UNMOVED = 1e-9**0.5  # a difference below this share of the root mean square is rounding
 
 
 def with_perturbed(inputs: Batch, samples: int, seed: int, init: int) -> Batch:
@@ -103,5 +104,7 @@ def changed_share(values: Tensor, samples: int) -> float:
 
 
 def _has_moved(rows: Tensor) -> Tensor:
-    first, second = rows[:2].real.float()
-    return (first - second).square_() > UNMOVED * first.square().mean()
+    rows = rows if rows.dtype == torch.float32 else rows[:2].real.float()
+    first = rows[0]
+    rounding = UNMOVED * torch.linalg.vector_norm(first).item() / math.sqrt(first.numel() or 1)
+    return (rows[1] - first).abs_() > rounding

@@ -153,15 +153,18 @@ class ModuleProbe(Probe):
     def digest(self, with_training: bool) -> str:
         """It differs for any two networks that could get different results.
 
-        ``with_training`` it also covers a step of training, where gradients and dropout show.
+        Ask for it before anything else. ``with_training`` it also covers a step of training, where
+        gradients and dropout show.
         """
-        survey, network = self.survey, self.network
+        network = self.network = Network(self.build(), self.protocol, is_logged=True)
+        survey = self.survey
         described = [network.settings, network.constants(), self.size()]
         is_read = survey.is_finite and survey.is_connected and not with_training
         for recording in dict.fromkeys(self._first_recorded if is_read else [survey.recording]):
             log = recording.trace.watch.log
             assert log
             described.append(log.digest(log.described(recording.outputs, recording.trace.node_of)))
+        network.is_logged = False
         return Log().digest(described, with_training and self._training_step())
 
     def _training_step(self) -> list:
@@ -225,7 +228,7 @@ class ModuleProbe(Probe):
             return survey.recording, survey.recording
 
         def read(task: Task) -> tuple[Recording, Recording]:
-            small = record_poked(self.network, self.protocol, task, init)
+            small = record_poked(self.network, self.protocol, task, init, survey.recording)
             return (small if task == survey.task else survey.recording), small
 
         self.network.initialise(init, kaiming=kaiming_from_bank)

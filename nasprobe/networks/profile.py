@@ -6,12 +6,20 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from nasprobe.measures.activations import map_statistics
+from nasprobe.inputs.batches import Batch
+from nasprobe.inputs.tasks import Task
+from nasprobe.measures.activations import CHANNELS, map_statistics
 from nasprobe.networks.graph import Layer
+from nasprobe.networks.initialisation import kaiming_from_bank
 from nasprobe.networks.operations import COPIES
-from nasprobe.networks.survey import Recorder, Survey
+from nasprobe.networks.perturbation import with_perturbed
+from nasprobe.networks.probe import ModuleProbe
+from nasprobe.networks.survey import Survey, reduced_task
 
+SAMPLES = 4
+WINDOW_SIDE = 16
 LAST_SHARE = 0.2
 PROFILED = ("channel_volume", "spatial_volume", "sensitivity")
 AVERAGED = (*PROFILED, "log_variance", "log_kurtosis", "silent_share", "sample_share")
@@ -19,7 +27,42 @@ SIZES = ("params", "flops", "activations", "fan_in", "channels", "depth")
 Columns = dict[str, np.ndarray]
 
 
-def profile(survey: Survey, recorder: Recorder) -> dict[str, float]:
+class Recorder:
+    """Keeps a few channels, at a few positions, of what each layer takes."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[tuple, list[Tensor]] = defaultdict(list)
+
+    def __call__(self, layer: Layer, inputs: Tensor, output: Tensor) -> None:
+        _, height, width, channels = inputs.shape
+        across = min(width, WINDOW_SIDE)
+        down = min(height, WINDOW_SIDE**2 // across)
+        top, left, step = (height - down) // 2, (width - across) // 2, channels // CHANNELS or 1
+        window = inputs[:, top : top + down, left : left + across, : step * CHANNELS : step]
+        self.inputs[layer.key].append(window.clone(memory_format=torch.contiguous_format))
+
+    def maps(self, layer: Layer) -> Tensor | None:
+        """The steps of a recurrent layer are its positions."""
+        uses = self.inputs.get(layer.key, [])
+        alike = [maps for maps in uses if maps.shape == uses[0].shape]
+        return torch.cat(alike, 1) if alike[1:] else next(iter(alike), None)
+
+
+def perturbed_batch(probe: ModuleProbe, task: Task, samples: int, init: int) -> Batch:
+    if probe.survey.is_whole:
+        return probe.protocol.data.example
+    return with_perturbed(probe.protocol.inputs(task), samples, probe.protocol.seed, init)
+
+
+def profile(probe: ModuleProbe, init: int) -> dict[str, float]:
+    def record(task: Task) -> Recorder:
+        batch = perturbed_batch(probe, task, SAMPLES, init)
+        probe.network.traced(batch, recorder := Recorder(), until=survey.head)
+        return recorder
+
+    survey = probe.survey
+    probe.network.initialise(init, kaiming=kaiming_from_bank)
+    recorder = probe.on_smallest([reduced_task(survey.task)], record)
     layers, nodes = layer_statistics(survey.live, recorder), survey.recording.nodes
     body, count = _body(survey, layers), sum(layer.kind != "embedding" for layer in survey.live)
     positions = np.maximum(body["activations"] / body["channels"].clip(1), 1)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import torch
@@ -43,8 +43,10 @@ def separations(probe: ModuleProbe, labelled: Samples, inits: range) -> Iterator
         by_name.setdefault(next(recording.trace.named(layer.sources))[0], block)
     read = {layer.key: block for layer, block in blocks.items() if 0 <= block.stage < MOST_STAGES}
     last = max((block.stage for block in blocks.values()), default=0)
+    unread = {name for name, block in by_name.items() if block.stage >= MOST_STAGES}
     for init in inits:
-        probe.network.initialise(init, kaiming=functools.partial(kaiming_by_stage, by_name))
+        kaiming = functools.partial(kaiming_by_stage, by_name)
+        probe.network.initialise(init, kaiming=kaiming, skipped=unread)
         pooled, targets = pooled_layers(probe, labelled, read, _smaller(probe.survey.task))
         groups = []
         for stage in range(MOST_STAGES):
@@ -129,22 +131,21 @@ def pooled_layers(
 
 def _pooled(probe: ModuleProbe, batch: Batch, keys: Collection[tuple]) -> dict[tuple, list[Tensor]]:
     """The steps of a recurrent layer are its positions. No later layer is run."""
-    uses: dict[tuple, list[list[Tensor]]] = defaultdict(list)
+    sums: dict[tuple, list[Tensor]] = {}
+    uses: Counter[tuple] = Counter()
 
     def observe(layer: Layer, inputs: Tensor, output: Tensor) -> None:
         if layer.key in keys:
             means = _mean_input(layer, inputs, output), output.mean((1, 2))
-            uses[layer.key].append(
-                [m[:, :: -(-m.shape[1] // MOST_CHANNELS)].clone() for m in means]
-            )
+            some = [mean[:, :: -(-mean.shape[1] // MOST_CHANNELS)] for mean in means]
+            earlier = sums.get(layer.key) or map(torch.zeros_like, some)
+            sums[layer.key] = list(map(torch.add, some, earlier))
+            uses[layer.key] += 1
         elif len(uses) == len(keys) and layer.positions >= 1:
             raise Finished
 
     probe.network.traced(batch, observe, until=probe.survey.head)
-    return {
-        key: [torch.stack(side).mean(0) for side in zip(*means, strict=True)]
-        for key, means in uses.items()
-    }
+    return {key: [total / uses[key] for total in totals] for key, totals in sums.items()}
 
 
 def _mean_input(layer: Layer, inputs: Tensor, output: Tensor) -> Tensor:
@@ -187,10 +188,11 @@ def separation(groups: Sequence[Tensor], targets: Tensor) -> float:
 
 
 def _standardised(features: Tensor) -> Tensor:
-    features = centred(features.nan_to_num(0, 0, 0).double())
+    features = features.float().nan_to_num(0, 0, 0)
+    features = centred(features.div_(features.abs().max() or 1))  # so that squares stay finite
     deviations = features.square().mean(0).sqrt()
-    features /= deviations + QUIET * deviations.mean() + math.ulp(0)
-    return (features / (features.square().sum(1).mean().sqrt() or 1)).float()
+    scales = deviations + QUIET * deviations.mean() + torch.finfo(features.dtype).tiny
+    return features.div_(scales * ((deviations / scales).norm() or 1))
 
 
 def _eigenpairs(features: Tensor) -> tuple[Tensor, Tensor]:

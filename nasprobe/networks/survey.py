@@ -1,6 +1,7 @@
 """Recorded passes, and what the first shows: the input that fits, the costs, the live layers."""
 
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,6 @@ from torch import Tensor, nn
 from entanglement.common import InputError
 from nasprobe.inputs.batches import Batch, count, leading, map_samples, take
 from nasprobe.inputs.tasks import Shape, Task, shrunk
-from nasprobe.measures.activations import CHANNELS
 from nasprobe.networks.digest import Log
 from nasprobe.networks.graph import FED, Layer, Node, live_nodes, straighten_links
 from nasprobe.networks.initialisation import is_matrix, kaiming_from_bank
@@ -27,7 +27,6 @@ from nasprobe.settings import Protocol
 SAMPLES = 3  # a norm over pooled features needs several
 MOST_VALUES = 2**23  # in a batch that is enlarged for a mixture of experts
 REDUCED_SIDE = 64
-WINDOW_SIDE = 16
 COMMON_SIDES = (32, 28, 16, 64, 96, 128, 224)
 STEPS = 32
 FIRST_LAYERS = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.Embedding
@@ -40,40 +39,16 @@ LOST = (
 )
 
 
-class Recorder:
-    """Keeps a few channels, at a few positions, of what each layer takes."""
-
-    def __init__(self) -> None:
-        self.inputs: dict[tuple, list[Tensor]] = defaultdict(list)
-
-    def __call__(self, layer: Layer, inputs: Tensor, output: Tensor) -> None:
-        _, height, width, channels = inputs.shape
-        across = min(width, WINDOW_SIDE)
-        down = min(height, WINDOW_SIDE**2 // across)
-        top, left, step = (height - down) // 2, (width - across) // 2, channels // CHANNELS or 1
-        window = inputs[:, top : top + down, left : left + across, : step * CHANNELS : step]
-        self.inputs[layer.key].append(window.clone(memory_format=torch.contiguous_format))
-
-    def maps(self, layer: Layer) -> Tensor | None:
-        """The steps of a recurrent layer are its positions."""
-        uses = self.inputs.get(layer.key, [])
-        alike = [maps for maps in uses if maps.shape == uses[0].shape]
-        return torch.cat(alike, 1) if alike[1:] else next(iter(alike), None)
-
-
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One pass, with the layers' inputs and the nodes that lead to the output."""
+    """One pass, with the nodes that lead to the output."""
 
     trace: Trace
     outputs: list[Tensor]
-    recorder: Recorder
     nodes: list[Node]
 
 
-def record(
-    network: Network, batch: Batch, is_poked: bool = False, is_logged: bool = False
-) -> Recording:
+def record(network: Network, batch: Batch, is_poked: bool = False) -> Recording:
     """A mixture of experts is run again, with as many noisy copies as reach all experts alike."""
     samples = count(batch)
 
@@ -83,37 +58,40 @@ def record(
         return values
 
     for is_last in (False, True):
-        recorder = Recorder()
-        observe = recorder if samples > 1 else None
-        trace, outputs = network.traced(
-            batch, observe, is_poked=is_poked, routes_evenly=True, log=Log() if is_logged else None
-        )
+        log = Log() if network.is_logged else None
+        trace, outputs = network.traced(batch, is_survey=True, is_poked=is_poked, log=log)
         even = trace.routing.even_batch(samples)
         if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
             break
         batch = map_samples(vary, take(batch, torch.arange(even) % samples))
     nodes = live_nodes(trace.wiring.nodes, map(trace.node_of, outputs))
     straighten_links(nodes)
-    return Recording(trace, outputs, recorder, nodes)
+    return Recording(trace, outputs, nodes)
 
 
 def reduced_task(task: Task) -> Task:
     return shrunk(task, REDUCED_SIDE)
 
 
-def record_poked(network: Network, protocol: Protocol, task: Task, init: int) -> Recording:
-    """On a sample, its poked copy, more samples, and a faintly noisy copy.
+def record_poked(
+    network: Network, protocol: Protocol, task: Task, init: int, known: Recording | None = None
+) -> Recording:
+    """On a sample, its poked copy and more samples. An earlier pass may be ``known``.
 
     Windows of 3 at a stride of 2 overlap only at odd positions, so an aligned poke would pass two
-    such layers unmixed. A network that starts so is poked again, unless it skips the odd position.
+    such layers unmixed. A network that starts so is poked there, unless it skips the odd position.
     """
     samples = with_perturbed(protocol.inputs(task), SAMPLES, protocol.seed, init)
-    aligned = record(network, poked(samples, is_aligned=True), True, is_logged=not init)
-    firsts = [units.use.layer for units in islice(stage_units(aligned.nodes), 2)]
-    if not firsts or not all(layer and (3, 2, 1, 1) in layer.windows for layer in firsts):
-        return aligned
-    odd = record(network, poked(samples, is_aligned=False), True, is_logged=not init)
-    return odd if all(units.changed for units in stage_units(odd.nodes)) else aligned
+    # Images are costly. Elsewhere, an axis of 3 is more often taken for that of the samples.
+    rows = slice(SAMPLES if task.form == "images" and isinstance(samples, Tensor) else None)
+
+    @functools.cache
+    def run(is_aligned: bool) -> Recording:
+        return record(network, take(poked(samples, is_aligned), rows), is_poked=True)
+
+    firsts = [units.use.layer for units in islice(stage_units((known or run(True)).nodes), 2)]
+    is_strided = firsts and all(layer and (3, 2, 1, 1) in layer.windows for layer in firsts)
+    return run(not (is_strided and all(units.changed for units in stage_units(run(False).nodes))))
 
 
 @dataclass(frozen=True)
@@ -159,9 +137,7 @@ def survey(network: Network, protocol: Protocol, tasks: Iterable[Task]) -> Surve
     task, cause = next(iter(failures.items()))
     if protocol.data.example is not None and not protocol.input_shape:
         with contextlib.suppress(*UNSUITED):
-            return _summary(
-                network, task, record(network, protocol.data.example, is_logged=True), is_whole=True
-            )
+            return _summary(network, task, record(network, protocol.data.example), is_whole=True)
     if isinstance(cause, InputError):
         raise cause
     raise InputError(
@@ -175,7 +151,7 @@ def _recorded(network: Network, protocol: Protocol, task: Task) -> Recording:
     if reduced_task(task) != task:
         # Its layers will be read on smaller inputs, so one of these large ones is enough.
         with contextlib.suppress(*UNSUITED):  # a norm over pooled features needs several
-            return record(network, take(protocol.inputs(task), slice(1)), is_logged=True)
+            return record(network, protocol.first_input(task))
     return record_poked(network, protocol, task, 0)
 
 

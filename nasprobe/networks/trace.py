@@ -18,6 +18,7 @@ from nasprobe.networks.experts import CHOICES, RoundRobin
 from nasprobe.networks.graph import FED, Layer, Node, Step
 from nasprobe.networks.operations import MATRIX_PRODUCTS, EagerMode
 from nasprobe.networks.perturbation import changed_share, run_poked
+from nasprobe.networks.shortcuts import WEIGHT_PLACES, laid_out, sketched
 from nasprobe.networks.wiring import Operand, Wiring, distinct, real_size
 
 SHIFTS = (*operations.SUMS, "cat", "stack", "where", "copy", "index_put", "native_layer_norm")
@@ -34,14 +35,15 @@ Observer = Callable[[Layer, Tensor, Tensor], None]
 
 
 class Watch(NamedTuple):
-    """What a trace does besides building the graph."""
+    """What a trace does besides finding the layers and their costs."""
 
     observe: Observer | None = None
     until: Layer | None = None
     """End before this linear layer, whose input is then observed as its output too."""
+    is_survey: bool = False
+    """Build the graph, with samples sent to all experts alike, and with wide layers sketched."""
     is_poked: bool = False
     """The second sample is the first with one value changed: measure how far that spreads."""
-    routes_evenly: bool = False
     log: Log | None = None
     on_bend: Callable[[Node, Tensor], None] | None = None
     """Takes each nonlinear step, and its output."""
@@ -60,6 +62,8 @@ class Trace(EagerMode):
         changed = functools.partial(changed_share, samples=self.samples)
         self.wiring = Wiring(parameters, batch, changed if watch.is_poked else None)
         self.node_of = self.wiring.node_of
+        self._builds_graph = watch.is_survey or watch.on_bend
+        self._sketches = watch.is_survey and not keeps_weights
         self.routing = RoundRobin()
         self.layers: dict[tuple, Layer] = {}
         self.flops = 0.0
@@ -79,11 +83,13 @@ class Trace(EagerMode):
         kind, kwargs = operations.described(op), kwargs or {}
         name = kind.name
         if kind.is_view:
-            result = op(*args, **kwargs)
+            result = self._viewed(op, args, kwargs)
             if type(args[0]) is nn.Parameter:
                 self.node_of(args[0])
             self._note_folding(args[0], result)
             return result
+        if name == "empty" and 0 in args[0]:  # each BatchNorm makes one
+            return op(*args, **kwargs)
         if name == "glu":
             with self:
                 values, gates = args[0].chunk(2, args[1] if args[1:] else -1)
@@ -104,11 +110,13 @@ class Trace(EagerMode):
             node.sources = 0
         if self.watch.log:
             self.watch.log.add(op, (args, kwargs), node, self.node_of)
-        self.wiring.connect(node, (op, args, kwargs), kind, operands)
+        if self._builds_graph or not node.sources & FED:
+            self.wiring.connect(node, (op, args, kwargs), kind, operands)
+        cheap = self._faster(name, args)
         if self.watch.is_poked and node.reads:
-            result = run_poked(lambda: op(*args, **kwargs), node, operands, self.samples)
+            result = run_poked(lambda: op(*cheap, **kwargs), node, operands, self.samples)
         else:
-            result = op(*args, **kwargs)
+            result = op(*cheap, **kwargs)
         output = result if type(result) is Tensor else next(tensors_in(result), None)
         if output is None:
             return result
@@ -121,7 +129,7 @@ class Trace(EagerMode):
             for _, origin in operands:
                 if origin.sources and not origin.sources & FED:
                     self.other_uses[name] = self.other_uses.get(name, 0) | origin.sources
-        if name in CHOICES and self.watch.routes_evenly and node.sources > FED and node.reads:
+        if name in CHOICES and self.watch.is_survey and node.sources > FED and node.reads:
             self.routing.deal(node, args, kwargs, result)
         if name == "lift_fresh" and output.ndim > 1 and len(output) == self.samples:
             self.wiring.resume(output)
@@ -145,6 +153,22 @@ class Trace(EagerMode):
                 origin = self.wiring.resume(tensor)  # a compiled extension has filled it
             operands.append((tensor, origin))
         return operands
+
+    def _viewed(self, op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+        try:
+            return op(*args, **kwargs)
+        except RuntimeError:  # the model did not expect the channels to be last
+            with self:
+                contiguous = args[0].clone(memory_format=torch.contiguous_format)
+            return op(args[0].set_(contiguous), *args[1:], **kwargs)
+
+    def _faster(self, name: str, args: tuple) -> tuple:
+        if self._sketches and (place := WEIGHT_PLACES.get(name)):
+            inputs, weight = args[place - 1 : place + 1]
+            # A weight that was computed may hold a mask, and so decide where values go.
+            is_drawn = self._is_weight(weight) and not self.node_of(weight).operation
+            args = sketched(args, place) if is_drawn and inputs.layout is torch.strided else args
+        return laid_out(args) if name == "convolution" else args
 
     def _count(self, node: Node, args: tuple, output: Tensor) -> bool:
         """Add the operation's multiply-adds and its layer, and say whether it has either."""
@@ -231,7 +255,7 @@ class Trace(EagerMode):
         if not self._use(node, layer, inputs, weight, flops, result):
             return
         # It reads what a linear layer would, if the input's windows were unfolded.
-        windows = min(inputs[0, 0].numel(), result[0, 0].numel()) * weight[0, 0].numel()
+        windows = min(inputs.shape[2:].numel(), result.shape[2:].numel()) * weight.shape[2:].numel()
         node.reads = [read._replace(size=inputs.shape[:2].numel() * windows) for read in node.reads]
         if not is_transposed:
             by_axis = (option * (weight.ndim - 2) for option in sliding)  # one value serves all
@@ -282,8 +306,10 @@ class Trace(EagerMode):
             return False
         if not layer.is_fed:
             layer.is_fed, layer.depth = True, origin.depth
+        if not self._builds_graph:
+            return True
         if self.node_of(weight).operation:  # it was computed, perhaps with a mask
-            products *= weight.count_nonzero().item() / max(weight.numel(), 1)
+            products *= weight.bool().count_nonzero().item() / max(weight.numel(), 1)
         use = self.wiring.make_layer(node, inputs)
         use.layer, use.products = layer, products * self.samples
         return True

@@ -15,7 +15,7 @@ from torch import nn
 from entanglement.common import InputError
 from nasprobe.inputs.whole_data import WholeData
 from nasprobe.methods.calibration import Calibration
-from nasprobe.methods.method import Method, Summary
+from nasprobe.methods.method import IS_BRIEF, Method, Summary
 from nasprobe.networks.copying import private_copy
 from nasprobe.result import DISCONNECTED, OK, NetworkWarning, Result, make_result, undefined_score
 from nasprobe.running.store import Store
@@ -97,8 +97,11 @@ class Runner:
         return [*(self.screening.store_warnings if self.screening else []), *own]
 
     def __call__(self, arch: Any) -> float:
-        """The score: a finite float that depends on no other architecture."""
-        return self.measure(arch).score
+        """The score: a finite float that depends on no other architecture.
+
+        It is faster than `measure`, since what is only reported is left out.
+        """
+        return next(self._measured([arch], is_brief=True)).score
 
     def measure(self, arch: Any) -> Result:
         """The score, with the architecture's size and what was measured."""
@@ -110,14 +113,19 @@ class Runner:
 
     def score_many(self, archs: Iterable[Any]) -> np.ndarray:
         """The scores of `measure_many`. Memory stays flat, however many a generator gives."""
-        return np.array([result.score for result in self._measured(archs)], dtype=np.float64)
+        return np.array([r.score for r in self._measured(archs, is_brief=True)], dtype=np.float64)
 
-    def _measured(self, archs: Iterable[Any]) -> Iterator[Result]:
+    def _measure_briefly(self, archs: Iterable[Any]) -> list[Result]:
+        """Results that may hold no more than the score, the status and the size."""
+        return list(self._measured(archs, is_brief=True))
+
+    def _measured(self, archs: Iterable[Any], is_brief: bool = False) -> Iterator[Result]:
         if isinstance(archs, str | nn.Sequential) or not isinstance(archs, Iterable):
             raise InputError("Give several architectures, or for one call the scorer.")
         first_of_shape: dict[tuple, str] = {}
+        is_brief &= not (self._store or self.calibration)  # both need every statistic
         for chunk in self._chunks(archs):
-            for result in self._results(chunk):
+            for result in self._results(chunk, is_brief):
                 if shape := result.details.get("input_shape"):
                     first_of_shape.setdefault(tuple(shape), result.arch)
                     _check_one_input(first_of_shape)
@@ -142,7 +150,7 @@ class Runner:
                 chunk, share = [], 0.0
         yield chunk
 
-    def _results(self, networks: list[str | nn.Module]) -> list[Result]:
+    def _results(self, networks: list[str | nn.Module], is_brief: bool) -> list[Result]:
         method = self.method
         if self.calibration:
             self.calibration.check_version(method)
@@ -151,8 +159,10 @@ class Runner:
                 f"{method.name} ranks architectures against each other, so one alone has no "
                 "score. Give it several at once: score_many, --sample or --from."
             )
-        named = iter(self._named([arch for arch in networks if isinstance(arch, str)]))
-        modules = iter(self._summaries([model for model in networks if not isinstance(model, str)]))
+        named = iter(self._named([arch for arch in networks if isinstance(arch, str)], is_brief))
+        modules = iter(
+            self._summaries([model for model in networks if not isinstance(model, str)], is_brief)
+        )
         rows = [
             {"arch": name_of(network), "index": None}
             | next(named if isinstance(network, str) else modules)
@@ -163,7 +173,7 @@ class Runner:
                 row["score"] = score
         return [_result(method, row) for row in rows]
 
-    def _named(self, archs: list[str]) -> list[Summary]:
+    def _named(self, archs: list[str], is_brief: bool) -> list[Summary]:
         """Of architectures that compute the same, only the simplest is run."""
         space, task = self.space, self.protocol.task
         if archs:  # a module is not of the space, and may take any task
@@ -175,7 +185,7 @@ class Runner:
             ]
         # Sorted neighbours have their first layers in common, which a group then runs only once.
         distinct = sorted(set(filter(None, equals)))
-        summaries = dict(zip(distinct, self._summaries(distinct), strict=True))
+        summaries = dict(zip(distinct, self._summaries(distinct, is_brief), strict=True))
         rows = []
         for arch, equal in zip(archs, equals, strict=True):
             row = summaries.get(equal or "", {}) | {"index": space.official_index(arch)}
@@ -184,18 +194,24 @@ class Runner:
             rows.append(row)
         return rows
 
-    def _summaries(self, networks: Sequence[Any]) -> list[Summary]:
+    def _summaries(self, networks: Sequence[Any], is_brief: bool) -> list[Summary]:
         """A built-in space's string is its own key. Any other network must be built to get one."""
         if not networks:
             return []
+        job = self._job._replace(method=self.method.brief()) if is_brief else self._job
         are_keys = isinstance(networks[0], str) and is_built_in(self.space)
+        if is_brief and job.method.is_quick and not (are_keys or self.protocol.labelled):
+            groups = sweep(Work(job, networks, None), self._scheduler)
+            by_row = {row: summary for group in groups for row, _, summary in group}
+            self.networks_run += len(networks)
+            return [by_row[row] for row in range(len(networks))]
         keys = list(networks) if are_keys else [""] * len(networks)
-        summaries = self._recalled(keys) if are_keys else {}
+        summaries = self._recalled(keys, is_brief) if are_keys else {}
         # A second round runs those whose stored rows turn out to be damaged.
-        for known in [None] if are_keys else [self._keys_of(networks), set()]:
+        for known in [None] if are_keys else [self._keys_of(networks, is_brief), set()]:
             if not (missing := [row for row, key in enumerate(keys) if key not in summaries]):
                 break
-            work = Work(self._job, [networks[row] for row in missing], known)
+            work = Work(job, [networks[row] for row in missing], known)
             for finished in sweep(work, self._scheduler):
                 new = {}
                 for row, built_key, summary in finished:
@@ -203,17 +219,21 @@ class Runner:
                     if summary:
                         new[key] = summary
                     else:
-                        summaries |= self._recalled([key])
+                        summaries |= self._recalled([key], is_brief)
                 self._keep(new)
                 summaries |= new
         return [summaries[key] for key in keys]
 
-    def _keys_of(self, networks: Sequence[str | nn.Module]) -> set[str]:
+    def _keys_of(self, networks: Sequence[str | nn.Module], is_brief: bool) -> set[str]:
         stored = self._store.keys_of(set(map(name_of, networks))) if self._store else ()
-        return {*self._cache, *stored}
+        return {*self._cached(self._cache, is_brief), *stored}
 
-    def _recalled(self, keys: list[str]) -> dict[str, Summary]:
-        summaries = {key: self._cache[key] for key in keys if key in self._cache}
+    def _cached(self, keys: Iterable[str], is_brief: bool) -> dict[str, Summary]:
+        found = ((key, self._cache[key]) for key in keys if key in self._cache)
+        return {key: summary for key, summary in found if is_brief or IS_BRIEF not in summary}
+
+    def _recalled(self, keys: list[str], is_brief: bool) -> dict[str, Summary]:
+        summaries = self._cached(keys, is_brief)
         if self._store and (missing := [key for key in keys if key not in summaries]):
             summaries |= self._store.load(missing)
         self._remember(summaries)

@@ -22,7 +22,14 @@ from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import pareto_front
 from nasprobe.searching.meter import Meter
-from nasprobe.searching.ranking import Ranking, best_first, checked_plot, select, shortlist_length
+from nasprobe.searching.ranking import (
+    Measure,
+    Ranking,
+    best_first,
+    checked_plot,
+    select,
+    shortlist_length,
+)
 from nasprobe.searching.trainings import Evaluate, guided_search
 
 if TYPE_CHECKING:
@@ -103,7 +110,9 @@ def run_search(
     if algorithm == GUIDED:
         return replace(guided_search(meter, evaluate, budget, start), baseline=own)
     explore, candidates = _random if algorithm == "random" else _evolution, Candidates(meter)
-    ranking = select(meter, lambda screen: explore(screen, candidates, budget, start), length, top)
+    ranking = select(
+        meter, lambda measure: explore(measure, candidates, budget, start), length, top
+    )
     columns = {start: meter.fields(start)} if start else {}
     return replace(ranking, baseline=own, columns={**columns, **ranking.columns})
 
@@ -124,32 +133,34 @@ def checked_budget(algorithm: str, budget: int | None) -> tuple[str, int]:
     return algorithm, BUDGETS[algorithm] if budget is None else check_integer("budget", budget, 1)
 
 
-def _random(scorer: Runner, candidates: Candidates, budget: int, start: str | None) -> list[Result]:
+def _random(
+    measure: Measure, candidates: Candidates, budget: int, start: str | None
+) -> list[Result]:
     given = [start] if start and candidates.take(start) else []
-    return scorer.measure_many([*given, *candidates.sample(budget - len(given))])
+    return measure([*given, *candidates.sample(budget - len(given))])
 
 
 def _evolution(
-    scorer: Runner, candidates: Candidates, budget: int, start: str | None
+    measure: Measure, candidates: Candidates, budget: int, start: str | None
 ) -> list[Result]:
     """Mutate the best of a random few of the population; the oldest member makes room.
 
     With a ``start``, half of the first population are its mutations.
     """
-    if scorer.method.needs_pool:
+    if (method := candidates.meter.scorer.method).needs_pool:
         raise InputError(
-            f"{scorer.method.name} scores only a whole pool, so it can't guide evolution. "
+            f"{method.name} scores only a whole pool, so it can't guide evolution. "
             "Use the random algorithm."
         )
     size = min(POPULATION, budget)
     near = [arch for _ in range(size // 2) if start and (arch := candidates.neighbour(start))]
-    tried = _random(scorer, candidates, size - len(near), start) + scorer.measure_many(near)
+    tried = _random(measure, candidates, size - len(near), start) + measure(near)
     population = deque(tried, maxlen=POPULATION)
     with progress_bar("evolution", budget, initial=len(tried)) as bar, showing_progress(False):
         while len(tried) < budget:
             if (child := candidates.child(_parent(candidates, population, tried).arch)) is None:
                 break
-            tried += scorer.measure_many([child])
+            tried += measure([child])
             population.append(tried[-1])
             bar.update()
     return tried

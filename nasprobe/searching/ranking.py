@@ -22,7 +22,6 @@ from entanglement.common import (
 )
 from nasprobe.costs import COSTS
 from nasprobe.result import OK, Result
-from nasprobe.running.runner import Runner
 from nasprobe.searching.candidates import Candidates
 from nasprobe.searching.front import draw_front, draw_numbered, pareto_front
 from nasprobe.searching.meter import Meter
@@ -34,7 +33,8 @@ SHORTLIST = 24  # see docs/method.md
 FINALISTS = 10  # are timed a second time, and for longer
 FRONT_DEPTH = 3  # those that fewer others beat could reach the front when measured again
 
-Explore = Callable[[Runner], Iterable[Result]]
+Measure = Callable[[Sequence[str]], list[Result]]
+Explore = Callable[[Measure], Iterable[Result]]
 
 
 @dataclass(frozen=True)
@@ -141,9 +141,9 @@ def select(
     It explores with the scorer's cheap part, if there is one, and gives the best the full score.
     """
     scorer = meter.scorer
-    tried = best_first(explore(scorer.screening or scorer))
     if scorer.screening is None:
-        return finalists(meter, tried, top, among)
+        return finalists(meter, explore(scorer.measure_many), top, among)
+    tried = best_first(explore(scorer.screening._measure_briefly))
     scored = scorer.measure_many(_shortlisted(meter, tried, shortlist))
     return replace(finalists(meter, scored, top, among), screened=tried)
 
@@ -231,7 +231,7 @@ def rank_space(meter: Meter, top: int | None, shortlist: int | None) -> Ranking:
     archs = within(meter, every, among)
     if length >= len(archs) or (scorer.protocol.is_paper and shortlist is None):
         return finalists(meter, scorer.measure_many(archs), top, among)
-    return select(meter, lambda screen: screen.measure_many(archs), length, top, among)
+    return select(meter, lambda measure: measure(archs), length, top, among)
 
 
 def within(meter: Meter, archs: Sequence[str], among: str) -> Sequence[str]:

@@ -43,8 +43,7 @@ from nasprobe.spaces.nb201.cell import (
 # By counting, a cell holds a dozen maps at once. As much again is left for cuDNN's workspace.
 MAPS_HELD = 24
 EPSILON = 1e-5
-LARGE_MAPS = 2**19
-GROUP_NORM_POSITIONS = 1024  # from here on, torch's group norm is three times as fast as BatchNorm
+SCREENED_IMAGES = 2
 
 Rows = Tensor | None
 """Which cells of the group; ``None`` is all of them."""
@@ -97,9 +96,12 @@ class CellProbe(Probe):
 
     def blocks(self, inits: range, limit: int | None = None) -> BlockMeasures:
         bank, count = self._bank(inits), min(limit or CELLS_PER_STAGE, CELLS_PER_STAGE)
-        stem = self.protocol.memo(("stem", inits), lambda: self._perturbed_stem(bank))
+        # On a screen's few values the calls' overhead counts, and on more the cache does.
+        images, step = (SCREENED_IMAGES, count) if limit else (CELL_IMAGES, 1)
+        runs = [range(start, start + step) for start in range(0, count, step)]
+        stem = self.protocol.memo((inits, images), lambda: self._perturbed_stem(bank, images))
         parts = self._parts(stem, on_cpu=len(self.cells))
-        return BlockMeasures(*torch.cat([part._measured(stem, bank, count) for part in parts], 1))
+        return BlockMeasures(*torch.cat([part._measured(stem, bank, runs) for part in parts], 1))
 
     def features(self, inits: range, full_size: bool) -> Tensor:
         task = self.protocol.task
@@ -120,17 +122,24 @@ class CellProbe(Probe):
         starts = range(0, len(self.cells), most)
         return [CellProbe(self.cells[start : start + most], self.protocol) for start in starts]
 
-    def _measured(self, maps: Tensor, bank: Bank, count: int) -> Tensor:
-        """Each map is measured as soon as it is made, while it is still in the cache."""
-        totals = maps.new_zeros((4, len(self.cells), len(bank)), dtype=torch.float64)
-        before = _activations(maps, bank)
-        for block in range(count):
-            filled = torch.zeros_like(totals[0])
-            maps = self._cell(maps, bank, block, filled)
-            after = _activations(maps, bank)
-            totals += torch.stack(measure_block(before, after, filled))
-            before = after
-        return totals / count
+    def _measured(self, maps: Tensor, bank: Bank, runs: list[range]) -> Tensor:
+        """The blocks of each run are measured together. The result is the mean over all."""
+        counts = [node.convolutions for node in self.nodes if node.convolutions is not None]
+        filled, measures = maps.new_zeros((), dtype=torch.float64), []
+        for run in runs:
+            outputs, rectified = [maps], list[Tensor]()
+            for block in run:
+                outputs.append(maps := self._cell(maps, bank, block, rectified))
+            if counts:
+                by_node = fullness(self._activations(rectified, bank)).unflatten(0, (len(run), -1))
+                filled = (torch.stack(counts)[..., None] * by_node).sum(1)
+            ends = self._activations(outputs, bank)
+            measures.append(torch.stack(measure_block(ends[:-1], ends[1:], filled)))
+        return torch.cat(measures, 1).mean(1)
+
+    def _activations(self, maps: list[Tensor], bank: Bank) -> Activations:
+        stacked = torch.stack([part.expand(len(self.cells), -1, -1, -1, -1) for part in maps])
+        return Activations.of(stacked.unflatten(-1, (len(bank), -1)).movedim(-2, 2))
 
     def _outgoing(self, source: int) -> Outgoing:
         edges = [
@@ -153,10 +162,10 @@ class CellProbe(Probe):
         maps = images.permute(1, 3, 4, 0, 2).flatten(-2).contiguous()[None]
         return self.norm(convolve(maps, bank, "stem", WIDTHS[0], 3))
 
-    def _perturbed_stem(self, bank: Bank) -> Tensor:
+    def _perturbed_stem(self, bank: Bank, images: int) -> Tensor:
         task = self.protocol.task
         inputs = self.protocol.inputs(resized(task, (task.channels, CELL_PIXELS, CELL_PIXELS)))
-        batches = [with_perturbed(inputs, CELL_IMAGES, bank.seed, init) for init in bank.inits]
+        batches = [with_perturbed(inputs, images, bank.seed, init) for init in bank.inits]
         return self._stem(torch.stack(batches).to(bank.device), bank)
 
     def _bank(self, inits: range) -> Bank:
@@ -178,8 +187,10 @@ class CellProbe(Probe):
         halved = _as_maps(functional.avg_pool2d(_as_images(maps), 2), maps)
         return inner.add_(convolve(halved, bank, f"shortcut {stage}", width, 1))
 
-    def _cell(self, maps: Tensor, bank: Bank, block: int, filled: Tensor | None = None) -> Tensor:
-        """Run one cell, adding the `fullness` of each convolution's input to ``filled``."""
+    def _cell(
+        self, maps: Tensor, bank: Bank, block: int, seen: list[Tensor] | None = None
+    ) -> Tensor:
+        """Run one cell, and add what each node gives its convolutions to ``seen``."""
         width = WIDTHS[block // CELLS_PER_STAGE]
         sums = [NodeSum(len(self.cells)) for _ in range(OUTPUT + 1)]
         sums[0].add(maps, None, is_spare=False)
@@ -190,8 +201,8 @@ class CellProbe(Probe):
             if node.convolutions is not None:
                 is_last_use = source and all(edge.operation in KERNELS for edge in node.edges)
                 rectified = plain.relu_() if is_last_use and sums[source].is_own else plain.relu()
-                if filled is not None:
-                    filled += node.convolutions[:, None] * fullness(_activations(rectified, bank))
+                if seen is not None:
+                    seen.append(rectified)
             for target, name, rows in node.edges:
                 output = _select(rectified if name in KERNELS else plain, rows)
                 if name in KERNELS:
@@ -244,10 +255,6 @@ def cells_that_fit(stem: Tensor) -> int | None:
     return max(1, (torch.cuda.mem_get_info(gpu)[0] + cached) // (MAPS_HELD * stem.nbytes))
 
 
-def _activations(maps: Tensor, bank: Bank) -> Activations:
-    return Activations.of(_by_init(maps, bank))
-
-
 def _select(maps: Tensor, rows: Rows) -> Tensor:
     return maps if rows is None or len(maps) == 1 else maps.index_select(0, rows)
 
@@ -264,20 +271,12 @@ def batch_norm(maps: Tensor) -> Tensor:
     """Normalise by the statistics of each cell's own batch. It may overwrite ``maps``."""
     if maps.is_cuda:
         return batch_norm_at_once(maps)
-    positions, channels = maps.shape[1:4].numel(), maps.shape[4]
-    if positions * channels >= LARGE_MAPS:
-        for images in maps:
-            _normalise_by_rows(images)
-        return maps
-    if positions < GROUP_NORM_POSITIONS:
-        by_cell = [
-            torch.batch_norm(rows, None, None, None, None, True, 0.0, EPSILON, False)
-            for rows in maps.flatten(1, 3)
-        ]
-        return torch.stack(by_cell).view(maps.shape)
-    # A cell's images, one above another, are one sample whose every channel is a group.
-    tall = maps.flatten(1, 2).permute(0, 3, 1, 2)
-    return torch.group_norm(tall, channels, eps=EPSILON).permute(0, 2, 3, 1).view(maps.shape)
+    maps, statistics = maps.contiguous(), (maps.new_empty(0), maps.new_empty(0))
+    for rows in maps.flatten(1, 3):
+        torch.native_batch_norm(
+            rows, None, None, None, None, True, 0, EPSILON, out=(rows, *statistics)
+        )
+    return maps
 
 
 def batch_norm_at_once(maps: Tensor) -> Tensor:
@@ -285,16 +284,6 @@ def batch_norm_at_once(maps: Tensor) -> Tensor:
     variance, mean = torch.var_mean(maps, (1, 2, 3), correction=0, keepdim=True)
     scale = (variance + EPSILON).rsqrt()
     return torch.addcmul(-mean * scale, maps, scale, out=maps)
-
-
-def _normalise_by_rows(images: Tensor) -> None:
-    """A few channels are too short for vector units; rows of pixels run four times as fast."""
-    width, channels = images.shape[-2:]
-    rows = images.view(-1, width * channels)
-    by_column = torch.batch_norm_update_stats(rows, None, None, 0.0)
-    means, variances = (values.view(width, channels) for values in by_column)
-    scale = (variances.mean(0) + means.var(0, correction=0) + EPSILON).rsqrt()
-    torch.addcmul((-means.mean(0) * scale).repeat(width), rows, scale.repeat(width), out=rows)
 
 
 def running_norm(maps: Tensor) -> Tensor:

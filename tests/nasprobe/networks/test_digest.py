@@ -103,7 +103,7 @@ def test_every_difference_gives_another_key_and_weights_give_none():
     ]
     scorer = scorer_for()
     for _ in range(2):
-        scorer.score_many([network(middle=make()) for make in middles])
+        scorer.measure_many([network(middle=make()) for make in middles])
         assert scorer.networks_run == len(middles)
 
 
