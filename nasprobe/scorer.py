@@ -147,10 +147,13 @@ class Scorer(Runner):
         compute = Compute.checked(seed, jobs, "cpu" if scheduler else device)
         given = replace(GivenData.of(dataset, locals()), image_size=side)
         data = probing_samples(given, example, samples, shape, compute)
+        built_for = _task_for(space, task, None if embed else dataset, data.tasks, side)
+        if isinstance(space, PlannedSpace):  # its networks expect standardised inputs
+            data = data.with_standard_channels(built_for)
         block_names = _names("blocks", blocks)
         reads_targets = method.reads_targets and not block_names
         protocol = Protocol(
-            task=_task_for(space, task, None if embed else dataset, data.tasks, side),
+            task=built_for,
             data=data,
             seed=compute.seed,
             inits=inits,

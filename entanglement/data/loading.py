@@ -78,9 +78,9 @@ def load_dataset(
         image_size: Resize the central square of each image to this side.
         need_labels: If false, a source without labels loads as one class.
         limit: Read at most this many samples from a source where reading is costly: a random
-            choice from an image folder, a torch ``Dataset``, an ``.npy`` file, an array past
-            the size limit or anything that is resized or embedded, and the first of a
-            ``DataLoader`` or an iterable.
+            choice from an image folder, a torch ``Dataset`` or its ``DataLoader``, an ``.npy``
+            file, an array past the size limit or anything that is resized or embedded, and the
+            first of any other iterable.
         seed: Fixes that choice, and a torch source's own shuffling and augmentation.
         drop: Columns of a table to leave out, by name or number.
         embed: Replace images or text by their embeddings from this Hugging Face model.

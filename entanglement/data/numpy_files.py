@@ -81,13 +81,12 @@ def read_npz(path: Path, request: Request) -> Dataset:
                 f"{path} has no labels. Save them in it as y, or name them by --label."
             )
         data = from_arrays(path_text(path), X, y, request.need_labels)
-        data = replace(data, split_keys=tuple(_split_keys(archive, keys, len(data.y), request)))
-        copies = np.count_nonzero(_read_member(archive, "is_copy")) if "is_copy" in keys else 0
-    warning = (
-        f"{path} holds {copies:,} noisy copies from pruning. They leak across a split, so "
-        "held-out results look too good. Prune with --no-refill to avoid that."
-    )
-    return replace(data, warnings=(warning,)) if copies else data
+        split_keys = tuple(_split_keys(archive, keys, len(data.y), request))
+        if {"is_copy", "source_rows"} <= {*keys} and _read_member(archive, "is_copy").any():
+            # The noisy copies that pruning wrote must stay on their source's side of a split.
+            sources = _read_member(archive, "source_rows").astype(str)
+            split_keys += (SplitKey("group", "source_rows", sources, "asked"),)
+    return replace(data, split_keys=split_keys)
 
 
 def _samples_and_labels(path: Path, keys: list[str], request: Request) -> tuple[str, str | None]:

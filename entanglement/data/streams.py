@@ -180,8 +180,8 @@ def _pairs(
 ) -> Iterator[tuple[Iterator[InputAndTarget], int | None]]:
     """Inputs with their targets, and how many there will be if that is known.
 
-    They are a random ``limit`` of an indexed source, or the first of any other. ``seed`` also
-    fixes shuffling and augmentation, whose generators are put back afterwards.
+    They are a random ``limit`` of an indexed source or its loader, or the first of any other.
+    ``seed`` also fixes shuffling and augmentation, whose generators are put back afterwards.
     """
     sampler = getattr(source, "sampler", None)
     owners = source, sampler, getattr(getattr(source, "batch_sampler", None), "sampler", None)
@@ -190,6 +190,13 @@ def _pairs(
         if _is_torch(source, "DataLoader"):
             items = copy.copy(source)
             items._iterator = None  # the caller's persistent workers may be in mid-epoch
+            if _is_torch(sampler, "SequentialSampler") and source.batch_size and limit:
+                from torch.utils.data import DataLoader
+
+                rows = choose_rows(len(source.dataset), limit, seed).tolist()  # it may be sorted
+                options = {"sampler": rows, "collate_fn": source.collate_fn}
+                if len(rows) < len(source.dataset):
+                    items = DataLoader(source.dataset, source.batch_size, **options)
             if source.batch_sampler is not None:
                 is_stock = getattr(source.collate_fn, "__name__", "") == "default_collate"
                 items = chain.from_iterable(_unbatched(batch, is_stock) for batch in items)

@@ -152,8 +152,8 @@ def refilled(
     """``X`` with each row outside ``kept`` replaced by a noisy copy of a kept row of its class.
 
     Also gives the row of ``X`` that each new row came from. ``noise`` is the Gaussian's standard
-    deviation, as a share of each column's own or, for images, of the range of the pixels. Columns
-    of whole numbers or of a few levels get only values that they already hold.
+    deviation, as a share of each column's own or, for images, of the range of the pixels. Values
+    stay in their range, and columns of whole numbers or a few levels get only those they hold.
     """
     generator = np.random.default_rng(seed)
     sources = np.arange(len(y))
@@ -161,15 +161,15 @@ def refilled(
         gaps = ~kept & (y == code)
         sources[gaps] = generator.choice(np.flatnonzero(kept & (y == code)), gaps.sum())
     is_images = X.ndim == 4
-    low, high = float(X.min()), float(X.max())
+    axis = None if is_images else 0
+    low, high = X.min(axis).astype(float), X.max(axis).astype(float)
     spread = noise * (high - low if is_images else (X - X[0]).std(axis=0))
     levels = {} if is_images else _discrete_columns(X)
     result = X[sources]
     copies = np.flatnonzero(~kept)
     for rows in np.array_split(copies, 1 + len(copies) * X[0].size // BLOCK_VALUES):
         noisy = result[rows] + spread * generator.standard_normal((len(rows), *X.shape[1:]))
-        if is_images:
-            noisy = noisy.clip(low, high)
+        noisy = noisy.clip(low, high)
         for column, values in levels.items():
             # A flag keeps its value, so that a category's flags still name just one category.
             wanted = noisy[:, column] if len(values) > 2 else result[rows, column]

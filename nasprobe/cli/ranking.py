@@ -273,7 +273,7 @@ def _describe(scorer: "Scorer", ranking: "Ranking", shown: list["Result"]) -> st
             *([number(result.score_se) + (" =" if is_tied else "  ")] if has_error else []),
             _millions(result.params, 3),
             _millions(result.flops, 1),
-            *(number(ranking.more(result)[name], FORMATS.get(name, "#.4g")) for name in more),
+            *(_figure(name, ranking.more(result)[name]) for name in more),
             *(number(getattr(result, m), ".2f" if m == "fisher_s" else ".1f") for m in measures),
         ]
         for result, is_tied in zip(shown, ties, strict=True)
@@ -339,6 +339,11 @@ def _width(lines: list[list[Any]]) -> int:
     return (
         sum(2 + max(len(str(cell)) for cell in column) for column in zip(*lines, strict=True)) - 2
     )
+
+
+def _figure(name: str, value: float | None) -> str:
+    is_count = value is not None and value % 1 == 0
+    return number(value, FORMATS.get(name, ",.0f" if is_count else "#.4g"))
 
 
 def _millions(count: int, decimals: int) -> str:

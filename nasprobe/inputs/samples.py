@@ -113,6 +113,15 @@ class Samples:
             f"{own.input_shape}. Give data of the form that it takes."
         )
 
+    def with_standard_channels(self, task: Task) -> "Samples":
+        """Series with each of the ``task``'s channels at mean 0 and variance 1."""
+        series = self.given
+        if task.form != "series" or not isinstance(series, Tensor):
+            return self
+        axes = 0, 2 if series.shape[1:] == task.input_shape else 1
+        deviation, mean = torch.std_mean(series.double(), axes, correction=0, keepdim=True)
+        return replace(self, given=((series - mean) / deviation.where(deviation > 0, 1)).float())
+
     def tasks_for(self, task: Task) -> tuple[Task, ...]:
         """Of several tensors, all but the first may be masks or extras that a model never takes."""
         is_single = self.given is None or isinstance(self.given, Tensor)

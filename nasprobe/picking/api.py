@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from entanglement.common import scratch_folder, to_json, write_text, writing
+from entanglement.common import InputError, scratch_folder, to_json, write_text, writing
 from entanglement.data import split_data
 from nasprobe.costs import Limit, Rule
 from nasprobe.picking.advice import advised
@@ -120,8 +120,15 @@ def pick(
                 baselines = fit_baselines(problem, scorer, settings, timer)
                 race = Race(problem, stack.enter_context(scratch_folder()), settings.compute)
                 contests.append(contest := Contest(split, evidence, baselines, race))
-                if contest.needs_network():
+                if not contest.needs_network():
+                    continue
+                try:
                     contest.guide = guide_for(train, scorer, evidence, settings, timer.seconds)
+                except InputError as error:  # no network meets the limits, but a baseline may
+                    if not contest.has_model():
+                        raise
+                    contest.warnings = (f"No network was trained. {error}",)
+                else:
                     race.run(contest.guide, timer)
         except KeyboardInterrupt:
             if not (contests and contests[0].has_model()):

@@ -119,6 +119,7 @@ class Contest:
     baselines: dict[str, Contender]
     race: Race
     guide: Guide | None = None
+    warnings: tuple[str, ...] = ()
 
     def needs_network(self) -> bool:
         linear = self.baselines[LINEAR]
@@ -217,11 +218,12 @@ def tested(
         settings=settings,
         leaks=leaks,
         score_without_leaks=without_leaks,
-        warnings=(*data.warnings, *split.warnings, *contest.evidence.warnings),
+        warnings=(*data.warnings, *split.warnings, *contest.evidence.warnings, *contest.warnings),
         classes=classes,
         labels=data.labels[: len(classes)],
         encoding=data.encoding,
         brightest=brightest_of(data),
+        tilt=winner.tilt,
         model=winner.model,
         task=task,
     )

@@ -220,6 +220,12 @@ class Marks:
     def shifted(self, shift: np.ndarray) -> "Marks":
         return replace(self, answers=softmax(np.log(self.answers + 1e-300) + shift, axis=1))
 
+    @property
+    def judges_decisions(self) -> bool:
+        """Whether the metric sees only the likeliest class, and not the probabilities."""
+        decisions = np.eye(self.objective.outputs)[self.answers.argmax(1)]
+        return self.objective.score(decisions, self.y) == self.score
+
     def best_shift(self) -> np.ndarray | None:
         """What to add to the logits, if the metric clearly wants another decision rule."""
         if self.objective.has_numbers or self.objective.name == "accuracy":

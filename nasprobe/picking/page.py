@@ -146,7 +146,7 @@ def _draw_front(axes: Axes, scored: Sequence[Result], marked: Rows) -> None:
     front = [points[result.arch] for result in pareto_front(scored, lambda result: result.flops)]
     draw_numbered(axes, [points[row["arch"]] for row in marked])
     draw_front(axes, front, list(points.values()), "Multiply-adds")
-    axes.set_ylabel("Untrained score")
+    axes.set_ylabel("Untrained score, as screened")
 
 
 def _draw_finalists(axes: Axes, finalists: Rows, metric: str) -> None:

@@ -74,6 +74,7 @@ class Predictor:
         labels: The same as the user's own label values.
         encoding: How raw data becomes the model's input.
         brightest: The largest value that it was trained on: an ``int`` if those were bytes.
+        tilt: What the metric's decision rule adds to each logit, if anything.
         model: On the CPU and in eval mode. It takes float32 samples of ``task.input_shape`` in
             the data's own units, and gives logits, or numbers in the target's units.
     """
@@ -82,6 +83,7 @@ class Predictor:
     labels: np.ndarray = field(repr=False)
     encoding: Encoding = field(repr=False)
     brightest: float = field(repr=False)
+    tilt: tuple[float, ...] = field(repr=False)
     model: nn.Module = field(repr=False)
     task: Task = field(repr=False)
 
@@ -90,7 +92,11 @@ class Predictor:
         return self.answers(self.read(X))[0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A row for each sample, with a column for each of ``classes``."""
+        """A row for each sample, with a column for each of ``classes``.
+
+        They are at the classes' real frequencies. Under a metric such as balanced accuracy,
+        `predict` may therefore name a rare class that is not the likeliest.
+        """
         if not self.classes:
             raise InputError("This model predicts numbers, which have no classes. Use predict.")
         return self.answers(self.read(X))[1]
@@ -113,7 +119,8 @@ class Predictor:
                 "from 0) holds values too large for the model. Correct them."
             )
         if self.classes:
-            return self.labels[outputs.argmax(1).numpy()], outputs.softmax(1).numpy()
+            untilted = outputs - outputs.new_tensor(self.tilt or 0)
+            return self.labels[outputs.argmax(1).numpy()], untilted.softmax(1).numpy()
         return outputs.squeeze(1).numpy(), np.empty((len(outputs), 0))
 
 
@@ -139,6 +146,7 @@ def load(folder: str | os.PathLike, *, space: str | Space | None = None) -> Pred
             labels=np.array(record["labels"]),
             encoding=Encoding.from_json(record["encoding"]),
             brightest=record["brightest"] if "format" in record else _brightest(tensors, task),
+            tilt=tuple(map(float, record.get("tilt", ()))),
             model=model,
             task=task,
         )

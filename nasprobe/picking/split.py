@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,11 +61,13 @@ class Contender(NamedTuple):
 
     Attributes:
         cut_short: Whether the clock stopped a baseline while it was still getting better.
+        tilt: What the class weights and the decision rule have added to its logits.
         costs: Under their names in results. ``None`` if it is ruled out.
     """
 
     model: Scaled
     marks: Marks
+    tilt: tuple[float, ...] = ()
     cut_short: bool = False
     costs: dict[str, float] | None = None
 
@@ -90,8 +93,12 @@ class LearningProblem:
         The two differ if ``final`` has also learnt from the validation split.
         """
         marks = self.objective.marks(judged, self.validation)
+        weights = self.objective.weights
+        tilts = [] if weights is None else [np.log(weights)]
         if (shift := marks.best_shift()) is not None:
+            tilts.append(shift)
             rule = torch.ones(len(shift)), torch.tensor(shift).float()
             final = Scaled(final.network, final.mean, final.deviation, *rule).eval()
             marks = marks.shifted(shift)
-        return Contender(final, marks, **known)
+        tilt = np.sum(tilts, 0).tolist() if tilts and marks.judges_decisions else ()
+        return Contender(final, marks, tuple(tilt), **known)

@@ -98,9 +98,8 @@ def test_a_pruned_table_can_be_measured(tmp_path, entangle, printed):
         assert written["y"][0] == "=1+1"
     rows = read_rows(tmp_path / "new.samples.csv")
     assert (len(rows), rows[0]["class"]) == (90, "'=1+1")
-    measured = entangle("measure new.npz --measures lsvc")
-    assert measured.exit_code == 0
-    assert "45 noisy copies" in measured.stderr
+    measured = json.loads(printed("measure new.npz --measures lsvc --json"))
+    assert measured["split"]["group"] == "source_rows"
 
 
 def test_a_curvature_that_could_not_be_had_is_null(monkeypatch, printed):

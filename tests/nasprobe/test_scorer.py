@@ -186,3 +186,13 @@ def test_the_callers_precision_does_not_reach_a_score():
 def test_a_numbered_cpu_is_the_cpu(screen):
     model = torch.nn.Conv2d(3, 4, 3)
     assert Scorer(method="screen", device="cpu:0")(model) == screen(model)
+
+
+@pytest.mark.parametrize("steps_first", [False, True])
+def test_the_units_of_a_series_do_not_matter_to_a_built_in_space(steps_first):
+    X = np.random.default_rng(0).normal(size=(200, 2, 32))
+    y, scores = X[:, 0].mean(1) > 0, []
+    for series in (X, X * [[0.001], [1000]] + 5):
+        data = series.swapaxes(1, 2) if steps_first else series, y
+        scores.append(Scorer("convnet", data)("plain-w16-g2-n2-d1-k3-s1-pool-mean-h0"))
+    assert scores[0] == pytest.approx(scores[1], abs=0.01)

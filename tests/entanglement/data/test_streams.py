@@ -99,3 +99,11 @@ def test_batches_that_were_collated_into_lists(shape):
 def test_no_input_is_dropped_in_silence(item):
     with pytest.raises(InputError, match="several inputs"):
         load_dataset(DataLoader([item] * 4, 2))
+
+
+@pytest.mark.parametrize("collate", [None, lambda items: tuple(zip(*items, strict=True))])
+def test_a_limit_samples_all_of_a_loader_that_is_sorted_by_class(collate):
+    rows = TensorDataset(torch.arange(2000.0).view(1000, 2), torch.arange(1000) // 100)
+    data = load_dataset(DataLoader(rows, 32, collate_fn=collate), limit=200)
+    assert (len(data.y), len(data.classes)) == (200, 10)
+    assert (data.X[:, 0] // 200 == data.y).all()

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from entanglement import InputError, prune
+from entanglement import InputError, measure, prune
 from entanglement.data import load_dataset
 
 
@@ -113,3 +113,14 @@ def test_a_rare_class_that_the_network_misses_is_not_doubtful(gaussians):
     assert rare.misclassified.mean() > 0.8
     assert rare.doubtful.mean() <= 0.1
     assert "rare classes" in result.warnings[-1]
+
+
+def test_noisy_copies_do_not_leak_into_a_later_measurement(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(200, 300))
+    result = prune(noise, np.arange(200) % 2, keep=0.2, out=tmp_path / "new.npz")
+    assert ((noise.min(0) <= result.X) & (noise.max(0) >= result.X)).all()
+    held, leaked = (
+        measure(tmp_path / "new.npz", measures="lsvc", group=group).pairs[0].entanglement
+        for group in (None, "none")
+    )
+    assert leaked < 0.05 < held

@@ -251,3 +251,16 @@ def test_a_new_cost_limits_the_choice(rings, monkeypatch):
     assert choice.finalists.layers.max() <= 8
     with pytest.raises(InputError, match="max_layer'"):
         pick(rings, max_layer=8)
+
+
+def test_probabilities_are_at_the_real_frequencies_under_balanced_accuracy(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    truth = 1 / (1 + np.exp(3.5 - 1.5 * X[:, 0]))
+    y = (rng.random(3000) < truth).astype(int)
+    choice = pick((X, y), minutes=0.2, max_params=6, jobs=1, out=tmp_path)
+    assert (choice.metric, choice.space) == ("balanced_accuracy", "linear")
+    assert "No network was trained" in choice.warnings[-1]
+    for model in (choice, load(tmp_path)):
+        assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.02
+        assert model.predict(X).mean() > 2 * y.mean()
