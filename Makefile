@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TEST_TOOLS := .venv/.test-tools
 
-.PHONY: demo ranking test test-lowest
+.PHONY: demo docs ranking test test-lowest
 
 demo: $(INSTALLED)
 	$(BIN)/nasprobe score --space nb201
@@ -14,6 +14,10 @@ test: $(TEST_TOOLS)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+docs: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
+	$(BIN)/mkdocs build
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ from typing import Any
 
 from entanglement.common import InputError, check_choice, import_object
 
-# Whether a higher value marks a better network, by its sign in docs/zhou.md.
+# Whether a higher value marks a better network, by its sign in benchmarks/zhou.py.
 PAPER_MEASURES = {
     "fisher_s": False,
     "f_mean": False,

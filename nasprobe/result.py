@@ -19,6 +19,13 @@ class Result:
 
     Each measure is a mean over re-initialisations, and ``<name>_sd`` its standard deviation.
     One that the method does not take, or that is undefined, is ``None``.
+
+    Attributes:
+        index: The architecture's official number, if it has one.
+        status: ``"ok"``; ``"disconnected"`` if no path leads from the input to the output; or
+            ``"not_finite"`` if the output holds NaN or infinity.
+        flops: The multiply-adds for one sample. Dead layers count, as they do in ``params``.
+        fisher_s: See `fisher_s`, and for the angles `angle_stats`.
     """
 
     arch: str

@@ -86,8 +86,9 @@ class Scorer(Runner):
         example: In place of ``dataset``, one batch as the model takes it.
         image_size: The side of the square that images are resized to.
         calibration: What `calibrate` learnt, or the file that it was saved to.
-        label, drop, embed: A table's label column, its columns to leave out, and a model that
-            embeds images or text, as in `entanglement.data.load_dataset`.
+        label: A table's label column.
+        drop: Its columns to leave out.
+        embed: A model that embeds images or text, as in `entanglement.data.load_dataset`.
 
     >>> scorer = Scorer(method="screen")
     >>> scorer(["nor_conv_3x3"] * 6) > scorer(["skip_connect"] * 6)

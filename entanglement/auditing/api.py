@@ -57,11 +57,12 @@ def audit(
         drop: Columns of a table to leave out.
         embed: Compare images or text by their embeddings from this Hugging Face model.
         target_kind: "classes" or "numbers", for labels that could be either.
-        group, time: What to split by: a column, a value for each sample, or "none".
+        group: The groups to keep whole: a column, a value for each sample, or "none".
+        time: Likewise, the times to split by.
         out: Write the table of samples to this ``.csv`` file.
         plot: Draw a contact sheet of images to this file. By default, ``out`` as ``.png``.
 
-    Example:
+    Examples:
         >>> from sklearn.datasets import load_wine
         >>> X, y = load_wine(return_X_y=True)
         >>> y[10] = 2

@@ -2,6 +2,14 @@
 
 A column goes down `READERS`, each of which takes it or passes. A new type of column is a reader in
 that list, a branch of `_values` that gives its numbers, and its name in `Kind`.
+
+- Blanks are empty cells, ``NA``, ``N/A``, ``NaN``, ``null``, ``None``, ``?``, ``.`` and ``-``. In
+  numbers they become the median, and in a column of two values the midpoint.
+- Numbers may carry a currency sign, a percent sign, or a unit that the whole column shares.
+- Categories that differ only in letter case or in a final full stop are one.
+- Identifiers have ten values or more. They are short texts that mostly differ, or whole numbers
+  that count up, repeat less often than chance allows, or have a name such as ``id``.
+- Medians and categories come from the whole table, without a look at the labels.
 """
 
 import itertools

@@ -1,4 +1,11 @@
-"""Reading images, and folders with a sub-folder for each class, as arrays of one size."""
+"""Reading images, and folders with a sub-folder for each class, as arrays of one size.
+
+- PNG, JPEG, BMP, GIF, TIFF, WebP, PPM and PGM files are read, also through links. Hidden files are
+  ignored, and other files are skipped with a warning. A file of several frames is an error.
+- EXIF rotation is applied, and 16 bits keep their precision. Transparent areas become white, or
+  black if all that is drawn is nearly white.
+- Top folders such as ``train/``, ``test/`` and ``val/`` are splits if they hold class folders.
+"""
 
 import re
 import statistics

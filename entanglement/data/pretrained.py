@@ -1,4 +1,12 @@
-"""A Hugging Face model as a function from images or texts to vectors."""
+"""A Hugging Face model as a function from images or texts to vectors.
+
+- A sentence-transformers model gives what its ``encode`` does, and CLIP and its kind what
+  ``get_image_features`` or ``get_text_features`` does. DPR gives its pooled output.
+- Any other model of text gives the mean over its first 512 tokens. Any other model of images gives
+  its pooled output, or the mean over its tokens if it has no trained pooling.
+- A model is refused if it lacks a weight, needs its own code, declares an unknown step, or gives
+  embeddings that depend on chance or on the rest of the batch.
+"""
 
 import hashlib
 import inspect

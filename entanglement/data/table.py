@@ -1,4 +1,16 @@
-"""A table from any source: its cells as text or as numbers, and messages that name a cell."""
+"""A table from any source: its cells as text or as numbers, and messages that name a cell.
+
+- Text tables are UTF-8, with commas, semicolons or tabs. A byte-order mark, decimal commas, empty
+  rows, a title or ``#`` comments above the header, and a last row of totals are all accepted.
+- A file without a header has its columns numbered from 0. A first line of numbers is a header if
+  it counts from 0, or if it rises or falls throughout and is unlike the rows below.
+- Of a workbook, the first visible sheet that has the label's column is read. Sheets of fewer than
+  20 rows, such as notes, give way to longer ones.
+- The parts in a Parquet folder may differ in their columns. An index is no feature, but it may
+  hold the labels.
+- An ``.arff`` file may have strings and sparse rows. In UCI's ``.data`` and ``.test`` files, commas
+  or spaces part the cells, and ``|`` starts a comment.
+"""
 
 import csv
 import io

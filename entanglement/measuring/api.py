@@ -85,17 +85,20 @@ def measure(
         measures: Any of "lsvc", "hessian" (which needs "lsvc", and adds it) and "dimension".
         per_class: The most rows to draw from each class: 1,000, or fewer past ten classes.
         hessian_pairs: How many pairs, hardest first, get a curvature.
-        model: A trained classifier whose boundary is measured, in place of one trained here.
+        model: A trained classifier whose boundary is measured, in place of one trained here. It
+            gets your array's shape and units, or else images as ``(N, C, H, W)``, with bytes
+            divided by 255. It gives a logit for each class, or one for a single pair.
         estimators: Estimators of intrinsic dimension. The first also runs on each class.
         label: The label column of a table.
         drop: Columns of a table to leave out.
         embed: A Hugging Face model that turns images or text into the vectors to measure.
         target_kind: "classes" or "numbers", for labels that could be either.
-        group, time: What to split by: a column, a value for each sample, or "none".
+        group: The groups to keep whole: a column, a value for each sample, or "none".
+        time: Likewise, the times to split by.
         out: Write the result to this ``.json`` file, or every pair to this ``.csv`` file.
         plot: Draw the result to this ``.png``, ``.svg`` or ``.pdf`` file.
 
-    Example:
+    Examples:
         >>> result = measure("digits", classes=(1, 8), measures="lsvc")
         >>> result.pairs[0].entanglement < 0.1
         True

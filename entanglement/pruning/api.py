@@ -75,12 +75,12 @@ def prune(
         drop: Columns of a table to leave out of the choice.
         embed: Choose images or text by their embeddings from this Hugging Face model.
         target_kind: "classes" or "numbers", for labels that could be either.
-        group, time: As for `audit`: a column, a value for each sample, or "none".
+        group: As for `audit`, and so is ``time``.
         out: Write the new set here: arrays as ``.npz`` or, if there are no copies, a table's own
             rows or a list of files.
         table: Write ``samples`` to this ``.csv`` file.
 
-    Example:
+    Examples:
         >>> result = prune("digits", classes=(1, 8), keep=0.5)
         >>> result.after < result.before
         True

@@ -58,13 +58,16 @@ def sample_complexity(
         max_size: The largest training size to try; by default all that is not held out.
         label: The label column of a table.
         model: A scikit-learn estimator, or its ``module:name``; by default a small network or,
-            for numbers, a baseline that beats it.
+            for numbers, a baseline that beats it. Each fit gets a copy, the data in its own
+            units (images flat, from 0 to 1), and the classes as 0, 1 and so on.
         metric: A scikit-learn scorer or its name, or a function of ``(y_true, y_pred)``. By
-            default accuracy, or R² for numbers.
+            default accuracy, or R² for numbers. Its best value must be 1. A function whose
+            second argument is ``y_score`` or ``y_proba`` gets those in place of labels.
         drop: Columns of a table to leave out.
         embed: A Hugging Face model that turns images or text into the vectors to train on.
         target_kind: "classes" or "numbers", for labels that could be either.
-        group, time: What to split by: a column, a value for each sample, or "none".
+        group: The groups to keep whole: a column, a value for each sample, or "none".
+        time: Likewise, the times to split by.
         out: Write the result to this ``.json`` file, or the curve to this ``.csv`` file.
         plot: Draw the curve to this ``.png``, ``.svg`` or ``.pdf`` file.
 

@@ -1,6 +1,13 @@
 """The runs of each kind of study: their data, and the sample complexity that is found on it.
 
 The data's entanglement, intrinsic dimension and extrinsic dimension are set independently.
+
+- Spirals are two arms whose angle runs to ``level * pi``. The paper has no pi, but without it a
+  line separates every level. Steps are a square that a staircase of ``level`` treads halves.
+- Uniform columns raise the intrinsic dimension, and columns of zeros the extrinsic one, which does
+  not count the former. The points are then rotated at random.
+- Images are pruned to the share ``level`` on both sides of the split, and only the training side
+  is refilled. Uniform noise on a random set of pixel values adds dimensions.
 """
 
 import hashlib

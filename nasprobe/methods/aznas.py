@@ -32,7 +32,12 @@ EPSILON = 1e-6  # the authors': a block that passes no gradient still ranks abov
 
 
 class AzNas(Method):
-    """The sum of ``ln(rank / pool size)`` over `PARTS`, so it exists only for a pool."""
+    """The sum of ``ln(rank / pool size)`` over `PARTS`, so it exists only for a pool.
+
+    It reads the modules that ``blocks`` names, or else the repeated composite modules, or else the
+    weight layers. As in the authors' code, a block that passes its gradient back unchanged gets the
+    worst trainability.
+    """
 
     name = "aznas"
     version = 3

@@ -16,7 +16,10 @@ FLOOR = 1e-5
 
 
 class Snip(NetworkMethod):
-    """Lee et al. (2019): the sum of ``|w dL/dw|``, for ``L`` the mean cross-entropy of a batch."""
+    """Lee et al. (2019): the sum of ``|w dL/dw|``, for ``L`` the mean cross-entropy of a batch.
+
+    A batch larger than 64 images of 64 x 64 is run in parts, each with its own statistics.
+    """
 
     name = "snip"
 
@@ -31,7 +34,10 @@ class Snip(NetworkMethod):
 
 
 class Zico(NetworkMethod):
-    """Li et al. (2023): over layers, the sum of ``ln sum(mean |g| / std g)`` for two batches."""
+    """Li et al. (2023): over layers, the sum of ``ln sum(mean |g| / std g)`` for two batches.
+
+    It divides by differences that can be tiny, so rounding alone can move it by 1%.
+    """
 
     name = "zico"
     samples = 128

@@ -31,6 +31,9 @@ class Meco(NetworkMethod):
     """Jiang et al. (2023): how far each layer's channels are from repeating one another.
 
     It is the sum over layers of the least eigenvalue of their correlations, in one sample.
+
+    The authors read every module. Ours reads each weight layer and activation function, however
+    the model is divided. A layer with no more positions than channels adds 0.
     """
 
     name = "meco"
@@ -87,7 +90,12 @@ def _least_eigenvalue(points: Tensor) -> float:
 
 
 class Near(Method):
-    """Husistein et al. (2025): the sum of the effective ranks of layers and activations."""
+    """Husistein et al. (2025): the sum of the effective ranks of layers and activations.
+
+    It runs batches until each layer has as many rows as channels, so raise ``samples`` for a dense
+    layer that is wider than 2,048. Unlike the authors', it reads at most 4,096 channels of a layer,
+    starts from Kaiming weights, and also reads sequences.
+    """
 
     name = "near"
     version = 2

@@ -41,7 +41,10 @@ class Naswot(Method):
 
 
 class Swap(Method):
-    """Peng et al. (2024): the number of distinct patterns that the units have over the samples."""
+    """Peng et al. (2024): the number of distinct patterns that the units have over the samples.
+
+    It has no penalty for size. With n samples it can't pass 2ⁿ, so keep ``samples`` high.
+    """
 
     name = "swap"
     samples = 32

@@ -24,7 +24,11 @@ STEP = 1e-7
 
 
 class Synflow(Method):
-    """The sum of ``|w dR/dw|``, for ``R`` the summed output of ``|w|`` on an input of ones."""
+    """The sum of ``|w dR/dw|``, for ``R`` the summed output of ``|w|`` on an input of ones.
+
+    As in the published scores, BatchNorm is bypassed and weights have torch's default scale. A sum
+    S above 1e300 is given as ``1e300 (1 + ln(S / 1e300))``, which keeps its order at any depth.
+    """
 
     name = "synflow"
     samples = 4

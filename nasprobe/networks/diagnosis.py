@@ -1,4 +1,10 @@
-"""What goes wrong in a network, under its own weights. docs/scoring.md states each threshold."""
+"""What goes wrong in a network, under its own weights.
+
+A layer gets the first cause that holds: values that are not finite; weights that are all zero; a
+gain over 10, or 20 before a norm; activations that have grown 1,000-fold; under 0.1% of the
+differences between samples left; 90% of units dead or saturated; equal units; or a first layer's
+gradient that is zero, or 10,000 times the last layer's.
+"""
 
 import contextlib
 import math

@@ -76,7 +76,8 @@ def pick(
         minutes: The most time that the whole run may take.
         metric: A scikit-learn scorer or its name. By default it is accuracy, balanced accuracy
             where one class dominates, or R² for numbers.
-        max_params, max_flops, max_latency: A number, or text such as ``"1M"`` or ``"5ms"``.
+        max_params: A number, or text such as ``"1M"``. So is ``max_flops``.
+        max_latency: Milliseconds, or text such as ``"5ms"``.
         where: Any rule on architectures: true of those that may be chosen.
         space: Return a network of this space. By default the data's form chooses the spaces.
         test: The test samples. By default the data's own test split, or else a fifth of it.

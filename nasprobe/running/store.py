@@ -1,4 +1,9 @@
-"""Finished results in a SQLite file, so that a sweep survives being killed."""
+"""Finished results in a SQLite file, so that a sweep survives being killed.
+
+Format 1 is a SQLite file with that ``user_version``. Its table ``settings`` has a ``key`` and the
+``settings`` that it is the digest of. Its table ``results`` has ``key``, ``arch`` and ``summary``.
+``arch`` is followed by ``#`` and the network's digest if there is one. The JSON may hold ``NaN``.
+"""
 
 from __future__ import annotations
 

@@ -66,7 +66,7 @@ def search(
         algorithm: ``"evolution"``, ``"random"`` or ``"guided"``.
         budget: The number of distinct networks to try (300) or, if guided, to train (40). With the
             ``geometry`` method, tries are screened and the best ``shortlist`` (a tenth) rescored.
-        max_params, max_flops: A number, or text such as ``"0.5M"``.
+        max_params: A number, or text such as ``"0.5M"``. So is ``max_flops``.
         top: The most rows to return.
         evaluate: For a guided search, a function that trains the architecture that it is given
             and returns its accuracy. It adds the columns ``accuracy``, ``error`` and ``training``.

@@ -20,7 +20,8 @@ PARENTS = 4  # of the best trained, and as many of the highest priority
 CHILDREN = 3
 FRESH_DRAWS = 4
 CHUNK = 8  # screened between two looks at the clock
-# Of the Gaussian process. docs/searching.md says where these were chosen.
+# Of the Gaussian process. They were chosen on other tasks of NAS-Bench-201 and TransNAS than those
+# that the benchmarks report.
 CHOICES_SHARE, NOISE = 0.5, 0.2
 
 

@@ -18,7 +18,7 @@ from nasprobe.running.runner import Runner
 from nasprobe.spaces.space import module_probe
 
 # A timing is spared where this many networks of the nearest sizes all miss, or all meet, the
-# limit by this factor. benchmarks/limits.py shows what that saves and what it overlooks.
+# limit by this factor. A factor of 1.25 can overlook all of the best: see benchmarks/limits.py.
 NEIGHBOURS = 10
 MARGIN = 1.5
 

@@ -40,11 +40,13 @@ class GuidedSampler(optuna.samplers.BaseSampler):
     """Chooses each trial's architecture as a guided search would, from all the study's trials.
 
     The objective either suggests parameters that are named as in ``scorer.space.options``, or
-    calls `suggest_arch`.
+    calls `suggest_arch`. A ``step`` or a narrower range narrows the proposals, and an enqueued
+    trial may give ``arch`` or any of the choices. Failed and pruned trials count as the worst.
+    Workers that share a storage get different networks; give each its own seed in ``others``.
 
     Args:
         others: The sampler of all other parameters, such as a learning rate. By default TPE.
-        where, limits: As for `search`: ``max_params``, ``max_flops`` and ``max_latency``.
+        limits: As for `search`: ``max_params``, ``max_flops``, ``max_latency`` and ``where``.
     """
 
     def __init__(

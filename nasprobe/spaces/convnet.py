@@ -27,6 +27,17 @@ FLAT_DROPOUT = 0.1
 
 
 class ConvNet(PlannedSpace):
+    """A stem, stages of blocks and a head, as in ``sep-w16-g1.5-n3-d1-k3-s2-pool-flat-h64``.
+
+    - ``block``: ``plain`` is one convolution, and ``sep`` a depthwise and a pointwise one. ``res``
+      and ``sepres`` are two of those with a shortcut.
+    - ``width`` (w) is the stem's channels, which each of the ``stages`` (n) multiplies by
+      ``growth`` (g). A stage has ``depth`` (d) blocks with a ``kernel`` (k).
+    - A ``stem`` (s) of 2 halves the resolution first. The ``reduction`` between stages is a
+      ``stride`` or a ``pool``. Inputs of 96 or more a side get a further stride.
+    - The ``head`` takes the ``mean`` over positions or is ``flat``, with ``hidden`` (h) units.
+    """
+
     name = "convnet"
     forms = ("images", "series", "volumes")
     options = OPTIONS

@@ -44,7 +44,14 @@ POOLS: dict[str, Callable[..., nn.Module]] = {
 
 
 class Darts(PlannedSpace):
-    """Its networks have no auxiliary head, and drop no paths."""
+    """A normal and a reduction cell: a ``Genotype``, or text such as ``sep3~0 skip~1 ... | ...``.
+
+    Each of nodes 2 to 5 has two edges ``operation~source``, which are choices such as
+    ``normal_2a_op`` and ``reduce_5b_from``. The operations are ``sep3``, ``sep5``, ``dil3``,
+    ``dil5``, ``max3``, ``avg3`` and ``skip``, which tables show as s, S, d, D, m, a and i. An
+    ending such as ``-c36-l20`` sets the ``width`` and the ``cells``, by default 32 and 8.
+    The networks have no auxiliary head, and drop no paths.
+    """
 
     name = "darts"
     forms = ("images",)

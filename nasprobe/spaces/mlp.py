@@ -25,6 +25,13 @@ MIXTURES = 3
 
 
 class Mlp(PlannedSpace):
+    """As in ``plain-w64-d2-gelu-none-p0.1-periodic``.
+
+    The parts are the ``block`` (``plain`` or ``res``), ``width``, ``depth``, ``activation``,
+    ``norm``, ``dropout`` and ``encoding``. ``periodic`` adds learned waves of each feature, which
+    help where labels follow thresholds.
+    """
+
     name = "mlp"
     forms = ("vectors", "series", "images", "volumes")
     options = OPTIONS

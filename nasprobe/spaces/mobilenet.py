@@ -31,6 +31,13 @@ HALVES_FROM = {0: 32, 2: 16, 3: 8, 4: 4, 6: 4}
 
 
 class MobileNet(PlannedSpace):
+    """Seven stages of EfficientNet-B0's widths, each written ``e4k5l2s1`` or ``4521``.
+
+    Those are a stage's ``expansion``, ``kernel``, ``depth`` and ``excite`` (its gate),
+    which are choices such as ``kernel_3``. Then come the ``width`` (w), which multiplies all
+    channels, and the total ``stride`` (r). The default, ``w1-r32``, is Accel-NASBench's.
+    """
+
     name = "mobilenet"
     forms = ("images",)
     options = OPTIONS

@@ -23,6 +23,13 @@ EMBEDDING_DEVIATION = 0.02
 
 
 class Transformer(PlannedSpace):
+    """Pre-norm encoders with learned positions, as in ``w64-d4-h4-x2-p2``. Padding is not masked.
+
+    The parts are the ``width``, ``depth``, ``heads``, the feed-forward layer's ``expansion``, and
+    the ``patch`` as a multiple of the smallest. That is the least power of two that leaves at most
+    16 patches along an image's side, 256 along a series, or 512 along tokens.
+    """
+
     name = "transformer"
     forms = ("tokens", "series", "images")
     options = OPTIONS

@@ -43,7 +43,7 @@ from nasprobe.spaces.nb201.cell import (
 # By counting, a cell holds a dozen maps at once. As much again is left for cuDNN's workspace.
 MAPS_HELD = 24
 EPSILON = 1e-5
-SCREENED_IMAGES = 2
+SCREENED_IMAGES = 3
 
 Rows = Tensor | None
 """Which cells of the group; ``None`` is all of them."""
