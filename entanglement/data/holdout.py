@@ -84,7 +84,7 @@ def choose_split(
     copies = duplicate_groups(data, seed=seed) if copies is None else copies
     keys = {key.role: key for key in data.split_keys if key.standing == "asked"}
     needed = None if keys else _needed_key(data, copies, seed)
-    why = ", as asked" if keys else ""
+    why = ""
     if needed:
         key, _, cause = needed
         keys, why = {key.role: key}, f", because {cause} (--{key.role} none turns this off)"

@@ -20,6 +20,7 @@ from entanglement.data.dataset import GROUP_NAME, TIME_NAME, Dataset, Request, S
 
 SAMPLE_KEYS = ("x", "data", "images", "features", "inputs", "embeddings", "arr_0")
 LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
+PRUNED_GROUPS = ("source_groups", "source_rows")
 _SAFE_GLOBALS: dict[str, Any] = {
     "collections.OrderedDict": OrderedDict,
     "builtins.set": set,
@@ -82,10 +83,8 @@ def read_npz(path: Path, request: Request) -> Dataset:
             )
         data = from_arrays(path_text(path), X, y, request.need_labels)
         split_keys = tuple(_split_keys(archive, keys, len(data.y), request))
-        if {"is_copy", "source_rows"} <= {*keys} and _read_member(archive, "is_copy").any():
-            # The noisy copies that pruning wrote must stay on their source's side of a split.
-            sources = _read_member(archive, "source_rows").astype(str)
-            split_keys += (SplitKey("group", "source_rows", sources, "asked"),)
+        if request.split == "train" and not request.like:
+            split_keys += tuple(_pruned_groups(archive, keys, len(data.y)))
     return replace(data, split_keys=split_keys)
 
 
@@ -110,6 +109,8 @@ def _split_keys(
 ) -> Iterator[SplitKey]:
     """The arrays that were asked for as groups or times, and those that are named like one."""
     asked = {name: role for role, name in request.key_columns.items()}
+    if request.like:  # each pruned file numbers its groups afresh
+        keys = [key for key in keys if key not in PRUNED_GROUPS]
     for name in dict.fromkeys(key.removesuffix(f"_{request.split}") for key in keys):
         is_group = GROUP_NAME.search(name.removesuffix("s")) or name.lower().endswith("_id")
         role = asked.get(name, "group" if is_group else "time" if TIME_NAME.search(name) else None)
@@ -122,6 +123,15 @@ def _split_keys(
 
             with suppress(*[InputError] * (name not in asked)):
                 yield key_of_values(role, name, values, count)._replace(standing="named")
+
+
+def _pruned_groups(archive: zipfile.ZipFile, keys: list[str], count: int) -> Iterator[SplitKey]:
+    """What pruning wrote: the input's own groups, or else the row that each noisy copy is of."""
+    has_copies = "is_copy" in keys and _read_member(archive, "is_copy").any()
+    for name in PRUNED_GROUPS if has_copies else PRUNED_GROUPS[:1]:
+        if name in keys and (values := _read_member(archive, name)).shape == (count,):
+            yield SplitKey("group", name, values.astype(str), "asked")
+            return
 
 
 def _find_key(keys: Sequence[str], stems: Sequence[str], split: str) -> str | None:

@@ -191,12 +191,10 @@ def _pairs(
             items = copy.copy(source)
             items._iterator = None  # the caller's persistent workers may be in mid-epoch
             if _is_torch(sampler, "SequentialSampler") and source.batch_size and limit:
-                from torch.utils.data import DataLoader
-
                 rows = choose_rows(len(source.dataset), limit, seed).tolist()  # it may be sorted
-                options = {"sampler": rows, "collate_fn": source.collate_fn}
-                if len(rows) < len(source.dataset):
-                    items = DataLoader(source.dataset, source.batch_size, **options)
+                vars(items)["batch_sampler"] = batches = copy.copy(source.batch_sampler)
+                batches.sampler = rows
+                batches.drop_last &= len(rows) == len(source.dataset)
             if source.batch_sampler is not None:
                 is_stock = getattr(source.collate_fn, "__name__", "") == "default_collate"
                 items = chain.from_iterable(_unbatched(batch, is_stock) for batch in items)

@@ -178,7 +178,8 @@ def predict(
     columns["prediction"] = predictions
     shown = {"row": range(len(predictions)), **columns}
     if model.classes:
-        shown["probability"] = [f"{value:.1%}" for value in probabilities.max(1)]
+        own = probabilities[predictions[:, None] == model.labels]
+        shown["probability"] = [f"{value:.1%}" for value in own]
     columns |= {f"probability_{name}": probabilities[:, n] for n, name in enumerate(model.classes)}
     result = {
         "predictions": predictions,

@@ -108,6 +108,8 @@ class Node:
     """Whether it is a fixed filter that slides by one position, as some pooling is."""
     normalises: bool = False
     """Whether it shifts or scales its input by statistics that may span many positions."""
+    is_repeated: bool = False
+    """Whether it ignores the input, and yet may be computed for each sample."""
     bent: Sequence[Read] = ()
     """Those of its `reads` that it is not linear in."""
     changed: Sequence[float] = ()

@@ -55,6 +55,7 @@ class Network:
         self.parameters: dict[str, Tensor] = {}
         self._starts: list[tuple[str, Tensor, Tensor | bool]] = []
         self.initialised: tuple | None = None
+        self.has_channels_last = True
         self._is_lazy = self._list_parameters()
 
     @property
@@ -108,7 +109,8 @@ class Network:
         with torch.no_grad(), _unfused() if self._is_recurrent else contextlib.nullcontext():
             if self._is_lazy:
                 self._materialise(batch)
-            trace = Trace(self.parameters, batch, Watch(observe, **watch), self.keeps_weights)
+            options = Watch(observe, has_channels_last=self.has_channels_last, **watch)
+            trace = Trace(self.parameters, batch, options, self.keeps_weights)
             with contextlib.suppress(Finished), trace:
                 return trace, call(self.model, batch)
         return trace, []

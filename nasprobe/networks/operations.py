@@ -77,6 +77,7 @@ def described(op: Any) -> Operation:
     else:
         step = Step.MAXIMUM if "max_pool" in name or name in MAXIMA else Step.OTHER
     is_view = (op.is_view and name != "lift_fresh") or name.startswith(("_unsafe_view", "unsafe_"))
+    is_view |= spelt == "as_strided_"  # with which global pooling keeps the channels last
     return Operation(name, step, is_view, spelt.endswith("_"))
 
 

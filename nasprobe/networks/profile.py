@@ -14,11 +14,10 @@ from nasprobe.measures.activations import CHANNELS, map_statistics
 from nasprobe.networks.graph import Layer
 from nasprobe.networks.initialisation import kaiming_from_bank
 from nasprobe.networks.operations import COPIES
-from nasprobe.networks.perturbation import with_perturbed
+from nasprobe.networks.perturbation import poked, with_perturbed
 from nasprobe.networks.probe import ModuleProbe
-from nasprobe.networks.survey import Survey, reduced_task
+from nasprobe.networks.survey import SAMPLES, Survey, reduced_task
 
-SAMPLES = 4
 WINDOW_SIDE = 16
 LAST_SHARE = 0.2
 PROFILED = ("channel_volume", "spatial_volume", "sensitivity")
@@ -57,6 +56,8 @@ def perturbed_batch(probe: ModuleProbe, task: Task, samples: int, init: int) -> 
 def profile(probe: ModuleProbe, init: int) -> dict[str, float]:
     def record(task: Task) -> Recorder:
         batch = perturbed_batch(probe, task, SAMPLES, init)
+        if not survey.is_whole:  # how far the poke stands out shows in the kurtosis
+            batch = poked(batch, is_aligned=True)
         probe.network.traced(batch, recorder := Recorder(), until=survey.head)
         return recorder
 

@@ -2,11 +2,15 @@
 
 import functools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from nasprobe.networks.graph import Node
 from nasprobe.networks.initialisation import kaiming_from_bank
+from nasprobe.networks.operations import Operation
 
 RANK = 8
 LEAST_CHANNELS = 3 * RANK
@@ -41,14 +45,37 @@ def _mixer(channels: int, device: torch.device) -> Tensor:
     return kaiming_from_bank((channels, RANK), 1, 0, 0, "mixer").to(device)
 
 
-def laid_out(args: tuple) -> tuple:
-    """A convolution's, with the channels last in memory, as its output then is too.
+@dataclass
+class Layout:
+    """Images with their channels last in memory, where norms and pooling run 4 to 8 times as fast.
 
-    Norms and pooling run four to eight times as fast on that. But the weight must be reordered.
+    A model may count on the usual layout, so the passes in which it ``is_tried`` watch for that.
     """
-    inputs, weight = args[:2]
-    if inputs.ndim != 4:
-        return args
-    if inputs.numel() < weight.numel():
-        return inputs.contiguous(), *args[1:]
-    return inputs.to(memory_format=torch.channels_last), *args[1:]
+
+    is_on: bool
+    is_tried: bool
+    is_watched: bool = False
+    """Whether it is being tried, and has been applied."""
+    may_matter: bool = False
+    _copied: set[Node] = field(default_factory=set)
+
+    def laid_out(self, args: tuple) -> tuple:
+        """A convolution's arguments. Its output follows its input."""
+        inputs, weight = args[:2]
+        if not self.is_on or inputs.ndim != 4:
+            return args
+        if inputs.numel() < weight.numel() and not self.is_tried:  # the weight must be reordered
+            return inputs.contiguous(), *args[1:]
+        self.is_watched = self.is_tried
+        return inputs.to(memory_format=torch.channels_last), *args[1:]
+
+    def watch(self, kind: Operation, args: tuple, node_of: Callable[[Tensor], Node]) -> None:
+        """The layout decides whether ``reshape`` copies, and so what a later write reaches."""
+        if kind.name == "clone":
+            self._copied.add(node_of(args[0]))
+        elif kind.name == "as_strided":
+            self.may_matter |= not kind.is_in_place
+        elif kind.is_in_place and isinstance(target := args[0], Tensor):
+            node = node_of(target)
+            is_reshaped = len(node.shape) == 4 and target.shape != node.shape
+            self.may_matter |= is_reshaped or node.operation == "clone" or node in self._copied

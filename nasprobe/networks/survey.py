@@ -58,8 +58,7 @@ def record(network: Network, batch: Batch, is_poked: bool = False) -> Recording:
         return values
 
     for is_last in (False, True):
-        log = Log() if network.is_logged else None
-        trace, outputs = network.traced(batch, is_survey=True, is_poked=is_poked, log=log)
+        trace, outputs = _traced(network, batch, is_poked)
         even = trace.routing.even_batch(samples)
         if is_last or even == samples or even * leading(batch)[0].numel() > MOST_VALUES:
             break
@@ -67,6 +66,27 @@ def record(network: Network, batch: Batch, is_poked: bool = False) -> Recording:
     nodes = live_nodes(trace.wiring.nodes, map(trace.node_of, outputs))
     straighten_links(nodes)
     return Recording(trace, outputs, nodes)
+
+
+def _traced(network: Network, batch: Batch, is_poked: bool) -> tuple[Trace, list[Tensor]]:
+    """A model that may count on the usual layout in memory is run with that, now and later."""
+
+    def run() -> tuple[Trace, list[Tensor]]:
+        log = Log() if network.is_logged else None
+        return network.traced(batch, is_survey=True, is_poked=is_poked, log=log)
+
+    if not network.has_channels_last:
+        return run()
+    with contextlib.suppress(*UNSUITED):
+        trace, outputs = run()
+        if not trace.layout.may_matter:
+            return trace, outputs
+    network.has_channels_last = False
+    try:
+        return run()
+    except UNSUITED:  # so the input was the cause
+        network.has_channels_last = True
+        raise
 
 
 def reduced_task(task: Task) -> Task:

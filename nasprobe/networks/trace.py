@@ -18,7 +18,7 @@ from nasprobe.networks.experts import CHOICES, RoundRobin
 from nasprobe.networks.graph import FED, Layer, Node, Step
 from nasprobe.networks.operations import MATRIX_PRODUCTS, EagerMode
 from nasprobe.networks.perturbation import changed_share, run_poked
-from nasprobe.networks.shortcuts import WEIGHT_PLACES, laid_out, sketched
+from nasprobe.networks.shortcuts import WEIGHT_PLACES, Layout, sketched
 from nasprobe.networks.wiring import Operand, Wiring, distinct, real_size
 
 SHIFTS = (*operations.SUMS, "cat", "stack", "where", "copy", "index_put", "native_layer_norm")
@@ -42,6 +42,8 @@ class Watch(NamedTuple):
     """End before this linear layer, whose input is then observed as its output too."""
     is_survey: bool = False
     """Build the graph, with samples sent to all experts alike, and with wide layers sketched."""
+    has_channels_last: bool = False
+    """Give the outputs of convolutions the faster `Layout`."""
     is_poked: bool = False
     """The second sample is the first with one value changed: measure how far that spreads."""
     log: Log | None = None
@@ -65,6 +67,7 @@ class Trace(EagerMode):
         self._builds_graph = watch.is_survey or watch.on_bend
         self._sketches = watch.is_survey and not keeps_weights
         self.routing = RoundRobin()
+        self.layout = Layout(watch.has_channels_last, is_tried=watch.is_survey)
         self.layers: dict[tuple, Layer] = {}
         self.flops = 0.0
         self.used = self.counted = 0
@@ -82,8 +85,10 @@ class Trace(EagerMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kind, kwargs = operations.described(op), kwargs or {}
         name = kind.name
+        if self.layout.is_watched:
+            self.layout.watch(kind, args, self.node_of)
         if kind.is_view:
-            result = self._viewed(op, args, kwargs)
+            result = op(*args, **kwargs)
             if type(args[0]) is nn.Parameter:
                 self.node_of(args[0])
             self._note_folding(args[0], result)
@@ -108,6 +113,8 @@ class Trace(EagerMode):
             self._stop_if_reached(*args[MATRIX_PRODUCTS[name] :][:2])
         if operations.ignores_its_input(name, args, [t for t, n in operands if not n.sources]):
             node.sources = 0
+        if not node.sources & FED:
+            node.is_repeated = _is_repeated(name, args, operands, self.samples)
         if self.watch.log:
             self.watch.log.add(op, (args, kwargs), node, self.node_of)
         if self._builds_graph or not node.sources & FED:
@@ -154,21 +161,13 @@ class Trace(EagerMode):
             operands.append((tensor, origin))
         return operands
 
-    def _viewed(self, op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        try:
-            return op(*args, **kwargs)
-        except RuntimeError:  # the model did not expect the channels to be last
-            with self:
-                contiguous = args[0].clone(memory_format=torch.contiguous_format)
-            return op(args[0].set_(contiguous), *args[1:], **kwargs)
-
     def _faster(self, name: str, args: tuple) -> tuple:
         if self._sketches and (place := WEIGHT_PLACES.get(name)):
             inputs, weight = args[place - 1 : place + 1]
             # A weight that was computed may hold a mask, and so decide where values go.
             is_drawn = self._is_weight(weight) and not self.node_of(weight).operation
             args = sketched(args, place) if is_drawn and inputs.layout is torch.strided else args
-        return laid_out(args) if name == "convolution" else args
+        return self.layout.laid_out(args) if name == "convolution" else args
 
     def _count(self, node: Node, args: tuple, output: Tensor) -> bool:
         """Add the operation's multiply-adds and its layer, and say whether it has either."""
@@ -185,7 +184,7 @@ class Trace(EagerMode):
         ):
             cost = args[3].numel()  # messages along the edges of a given graph
         # Work on parameters alone is done once, however many samples there are.
-        is_once = not node.sources & FED and cost % self.samples
+        is_once = not node.sources & FED and (cost % self.samples or not node.is_repeated)
         self.flops += (flops := cost if is_once else cost / self.samples)
         if name in MATRIX_PRODUCTS:
             self._product(node, args[MATRIX_PRODUCTS[name] :][:2], flops, output)
@@ -322,7 +321,8 @@ def as_maps(values: Tensor, samples: int) -> Tensor:
         values = values.movedim(axes.index(samples), 0)
     elif axes.numel() % samples:  # an expert of a mixture gets the rows that were routed to it
         values = values.flatten(0, -2)[: axes.numel() // samples * samples]
-    width = values.shape[-2] if values.ndim > 3 else 1
+    has_rows = values.ndim > 3 and not values.shape[:-2].numel() % samples
+    width = values.shape[-2] if has_rows else 1
     return values.real.reshape(samples, -1, width, values.shape[-1])
 
 
@@ -334,6 +334,18 @@ def _tensors(args: Any) -> list[Tensor]:
         elif type(arg) is list:
             tensors += _tensors(arg)
     return tensors
+
+
+def _is_repeated(name: str, args: tuple, operands: list[Operand], samples: int) -> bool:
+    """Whether values that ignore the input may be there once for each sample."""
+    if name == "repeat" or (name in ("cat", "stack") and len(args[0]) == samples):
+        return True
+    return any(
+        origin.is_repeated
+        or distinct(tensor) < operations.stored(tensor)
+        or (not origin.sources and any(not side % samples for side in tensor.shape[:2]))
+        for tensor, origin in operands
+    )
 
 
 def _without_small_scales(factors: tuple, operands: list[Operand]) -> tuple:

@@ -107,3 +107,14 @@ def test_a_limit_samples_all_of_a_loader_that_is_sorted_by_class(collate):
     data = load_dataset(DataLoader(rows, 32, collate_fn=collate), limit=200)
     assert (len(data.y), len(data.classes)) == (200, 10)
     assert (data.X[:, 0] // 200 == data.y).all()
+
+
+def test_a_limit_keeps_what_a_loaders_subclass_does():
+    class Halving(DataLoader):
+        def __iter__(self):
+            return ((X / 2, y) for X, y in super().__iter__())
+
+    loader = Halving(TensorDataset(torch.ones(100, 2), torch.arange(100) // 50), 8, drop_last=True)
+    data = load_dataset(loader, limit=20)
+    assert (data.X.shape, data.X.max(), len(data.classes)) == ((20, 2), 0.5, 2)
+    assert len(list(loader)) == 12

@@ -124,3 +124,14 @@ def test_noisy_copies_do_not_leak_into_a_later_measurement(tmp_path):
         for group in (None, "none")
     )
     assert leaked < 0.05 < held
+
+
+@pytest.mark.parametrize("goal", ["separate", "train"])
+def test_pruning_again_keeps_the_first_sources_together(goal, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(200, 30))
+    first = prune(noise, np.arange(200) % 2, keep=0.2, out=tmp_path / "a.npz")
+    second = prune(tmp_path / "a.npz", goal=goal, out=tmp_path / "b.npz")
+    (key,) = load_dataset(tmp_path / "b.npz").split_keys
+    sources = first.source_rows[second.source_rows]
+    assert np.array_equal(key.values[:, None] == key.values, sources[:, None] == sources)
+    assert not load_dataset(tmp_path / "b.npz", like=load_dataset(tmp_path / "a.npz")).split_keys

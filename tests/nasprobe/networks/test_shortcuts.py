@@ -26,7 +26,33 @@ def zero_half(x):
     return x
 
 
+def winners(x):
+    kept = torch.zeros_like(x)
+    values, places = x.flatten(1).topk(1000)
+    kept.flatten(1).scatter_(1, places, values)
+    return kept
+
+
+def through(view):
+    return lambda: Lambda(lambda x: (view(y := x - 1).relu_(), y)[1])
+
+
+def windows(x):
+    return x.as_strided(x.shape, (x[0].numel(), 64, 8, 1))
+
+
+def checked(x):
+    assert x.is_contiguous()
+    return x
+
+
 MIDDLES = {
+    "winners": lambda: Lambda(winners),
+    "a write through reshape": through(lambda y: y.reshape(len(y), -1)),
+    "a write through a slice": through(lambda y: y[:, :16].view(len(y), -1)),
+    "a write to a copy": through(lambda y: y.movedim(1, 3).contiguous()),
+    "strides": lambda: Lambda(windows),
+    "a check": lambda: Lambda(checked),
     "plain": nn.Identity,
     "pooling": lambda: nn.MaxPool2d(3, 1, 1),
     "groups": lambda: nn.Conv2d(64, 64, 3, padding=1, groups=2),
@@ -47,6 +73,29 @@ def test_a_result_equals_that_of_the_plain_pass(middle, monkeypatch):
     fast = measured()
     monkeypatch.setattr(trace.Trace, "_faster", lambda self, name, args: args)
     assert fast == pytest.approx(measured(), abs=0.01)
+
+
+@pytest.mark.parametrize("rank", [3, 4, 5])
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_a_product_of_weights_counts_once_for_each_sample(rank, is_repeated):
+    def convolve(x, up, down):
+        left = up.weight.expand(len(x), -1, -1) if is_repeated else up.weight[None]
+        return nn.functional.conv2d(x, (left @ down.weight)[0].view(6, 1, 3, 3)).relu()
+
+    model = Lambda(convolve, nn.Linear(rank, 6, bias=False), nn.Linear(9, rank, bias=False))
+    flops = Scorer(dataset=IMAGES, method="flops").measure(model).flops
+    assert flops == 6 * rank * 9 + 6 * 9 * 6 * 6
+
+
+def test_experts_on_images_get_the_default_score():
+    def routed(x, router, *experts):
+        chosen, mixed = router(x.flatten(1)).argmax(1), x.new_zeros(len(x), 4, 8, 8)
+        for number, expert in enumerate(experts):
+            mixed[chosen == number] = expert(x[chosen == number]).relu()
+        return mixed
+
+    model = Lambda(routed, nn.Linear(64, 3), *(nn.Conv2d(1, 4, 3, padding=1) for _ in range(3)))
+    assert Scorer(dataset=IMAGES, jobs=1).measure(model).status == "ok"
 
 
 def test_a_sketched_layer_keeps_the_scale_of_its_output():

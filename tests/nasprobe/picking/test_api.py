@@ -253,7 +253,7 @@ def test_a_new_cost_limits_the_choice(rings, monkeypatch):
         pick(rings, max_layer=8)
 
 
-def test_probabilities_are_at_the_real_frequencies_under_balanced_accuracy(tmp_path):
+def test_probabilities_are_at_the_real_frequencies_under_balanced_accuracy(tmp_path, run):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 2))
     truth = 1 / (1 + np.exp(3.5 - 1.5 * X[:, 0]))
@@ -264,3 +264,6 @@ def test_probabilities_are_at_the_real_frequencies_under_balanced_accuracy(tmp_p
     for model in (choice, load(tmp_path)):
         assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.02
         assert model.predict(X).mean() > 2 * y.mean()
+    np.save(tmp_path / "new.npy", [[1.2, 0.0]])  # where the rare class is named, but is unlikely
+    shown = run("predict", str(tmp_path), str(tmp_path / "new.npy")).stdout.split()[4:6]
+    assert shown == ["1", f"{choice.predict_proba([[1.2, 0.0]])[0, 1]:.1%}"]
