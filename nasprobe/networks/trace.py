@@ -164,9 +164,11 @@ class Trace(EagerMode):
     def _faster(self, name: str, args: tuple) -> tuple:
         if self._sketches and (place := WEIGHT_PLACES.get(name)):
             inputs, weight = args[place - 1 : place + 1]
-            # A weight that was computed may hold a mask, and so decide where values go.
-            is_drawn = self._is_weight(weight) and not self.node_of(weight).operation
-            args = sketched(args, place) if is_drawn and inputs.layout is torch.strided else args
+            # A computed weight may hold a mask, and a recurrence's reach depends on its rank.
+            origin = self.node_of(weight)
+            is_plain = not (origin.operation or origin.sources & self.counted)
+            if is_plain and self._is_weight(weight) and inputs.layout is torch.strided:
+                args = sketched(args, place)
         return self.layout.laid_out(args) if name == "convolution" else args
 
     def _count(self, node: Node, args: tuple, output: Tensor) -> bool:
