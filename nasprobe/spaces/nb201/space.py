@@ -89,7 +89,7 @@ class NasBench201(Space):
         return " ".join(f"{cell.SHORT_NAMES[name]:4}" for name in cell.parse(arch)).rstrip()
 
     def group_size(self, protocol: Protocol) -> int:
-        return 48 if protocol.device == "cpu" else 256
+        return 24 if protocol.device == "cpu" else 256
 
     def fast_probe(self, archs: Sequence[str], protocol: Protocol) -> Probe:
         return CellProbe([cell.parse(arch) for arch in archs], protocol)
