@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 
+import numpy as np
 import psutil
 import torch
 from families import FAMILIES
@@ -78,6 +79,26 @@ def uncached(scorer: Scorer, call, model: nn.Module) -> None:
     call(scorer, model)
 
 
+def timed(scorer: Scorer, model: nn.Module) -> tuple[float, float, float, float]:
+    """The seconds of a call and of `measure`, and the products' share of a call and their rate."""
+    scorer(model)  # fits the images, once for all candidates
+    call = seconds(lambda: uncached(scorer, Scorer.__call__, model))
+    with Products() as products:
+        uncached(scorer, Scorer.__call__, model)
+    whole = seconds(lambda: uncached(scorer, Scorer.measure, model))
+    return call, whole, products.seconds / call, products.count / products.seconds
+
+
+def best_rate() -> float:
+    """Multiply-adds a second. Which of torch's two libraries is faster depends on the processor."""
+    square, maps, kernel = map(torch.randn, [(1024, 1024), (8, 128, 34, 34), (128, 128, 3, 3)])
+    maps = maps.to(memory_format=torch.channels_last)
+    return max(
+        len(square) ** 3 / seconds(lambda: square @ square),
+        len(maps) * 32**2 * kernel.numel() / seconds(lambda: torch.conv2d(maps, kernel)),
+    )
+
+
 def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
@@ -89,21 +110,15 @@ def measure(name: str) -> tuple[float, list[float], list[tuple[float, float]], f
     archs = [name] if name in NAMED else family.sample().arch[:5]
     sizes = {arch: sum(p.numel() for p in family.build(arch).parameters()) for arch in archs}
     model = family.build(sorted(sizes, key=sizes.get)[len(sizes) // 2])
-    square = torch.randn(1024, 1024)
-    best_rate = len(square) ** 3 / seconds(lambda: square @ square)
     options = {"dataset": "cifar10", "input_shape": family.input_shape, "jobs": 1}
-    scorers, ours, shares = [Scorer(method=method, **options) for method in METHODS], [], []
-    for scorer in scorers:
-        scorer(model)  # fits the images, once for all candidates
-        ours.append(seconds(lambda scorer=scorer: uncached(scorer, Scorer.__call__, model)))
-        with Products() as products:
-            uncached(scorer, Scorer.__call__, model)
-        shares.append((products.seconds / ours[-1], products.count / products.seconds / best_rate))
-    ours += [seconds(lambda s=scorer: uncached(s, Scorer.measure, model)) for scorer in scorers]
+    calls, measures, in_products, rates = zip(
+        *(timed(Scorer(method=method, **options), model) for method in METHODS), strict=True
+    )
+    shares = list(zip(in_products, np.divide(rates, best_rate()), strict=True))
     peak, shape = peak_gb(), (64, *family.input_shape)
     inputs = torch.randint(family.vocabulary, shape) if family.vocabulary else torch.randn(shape)
     stock = seconds(lambda: stock_naswot(model, inputs))
-    return stock, [stock / elapsed for elapsed in ours], shares, peak
+    return stock, [stock / elapsed for elapsed in calls + measures], shares, peak
 
 
 def times(names: list[str]) -> None:
@@ -120,7 +135,7 @@ def times(names: list[str]) -> None:
         rows.append([f"**{title}**", "", *(f"**{as_ratio(mean)}**" for mean in means), ""])
     columns = *(f"`{name}`" for name in METHODS), *(f"`{name}`, `measure`" for name in METHODS)
     print_table(["network", "stock NASWOT", *columns, "peak memory"], rows)
-    for method, (of_time, of_rate) in zip(METHODS, torch.tensor(shares).mean(0), strict=True):
+    for method, (of_time, of_rate) in zip(METHODS, np.mean(shares, 0), strict=True):
         print(f"{method}: products are {of_time:.0%} of the time, at {of_rate:.0%} of the rate")
 
 
