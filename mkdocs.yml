@@ -14,7 +14,6 @@ theme:
 
 markdown_extensions:
   - mkdocs-click
-  - pycon
   - pymdownx.superfences
   - toc: { permalink: true }
 

@@ -90,9 +90,10 @@ class Scorer(Runner):
         drop: Its columns to leave out.
         embed: A model that embeds images or text, as in `entanglement.data.load_dataset`.
 
-    >>> scorer = Scorer(method="screen")
-    >>> scorer(["nor_conv_3x3"] * 6) > scorer(["skip_connect"] * 6)
-    True
+    Examples:
+        >>> scorer = Scorer(method="screen")
+        >>> scorer(["nor_conv_3x3"] * 6) > scorer(["skip_connect"] * 6)
+        True
     """
 
     def __init__(

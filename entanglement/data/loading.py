@@ -94,9 +94,10 @@ def load_dataset(
             for each sample. It is no feature. "none" says that there are no groups.
         time: Likewise, the dates or numbers by which the latest samples are tested on.
 
-    >>> data = load_dataset([[1.0], [2.0], [3.0]], [18.5, 31.0, 24.2])
-    >>> data.has_numbers, data.values
-    (True, array([18.5, 31. , 24.2]))
+    Examples:
+        >>> data = load_dataset([[1.0], [2.0], [3.0]], [18.5, 31.0, 24.2])
+        >>> data.has_numbers, data.values
+        (True, array([18.5, 31. , 24.2]))
     """
     earlier_keys = like.split_keys if isinstance(like, Dataset) else ()
     like = like.encoding if isinstance(like, Dataset) else like

@@ -89,9 +89,10 @@ def evaluate(
         plot: A ``.png``, ``.svg`` or ``.pdf`` file for score against accuracy.
         options: Those of `Scorer`, such as ``space``, ``dataset`` and ``seed``.
 
-    >>> trained = {"0": 85.9, "1": 93.7, "11": 91.6}
-    >>> evaluate(trained, "params").figures[0]["n"]
-    3
+    Examples:
+        >>> trained = {"0": 85.9, "1": 93.7, "11": 91.6}
+        >>> evaluate(trained, "params").figures[0]["n"]
+        3
     """
     options = {name: value for name, value in options.items() if value is not None}
     methods = _distinct(method)

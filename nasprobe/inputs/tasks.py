@@ -39,8 +39,9 @@ class Task:
     ) -> "Task":
         """A task whose samples have ``shape``, with the channels first where they have any.
 
-        >>> Task.for_shape((6, 128), classes=5).form
-        'series'
+        Examples:
+            >>> Task.for_shape((6, 128), classes=5).form
+            'series'
         """
         sides = check_shape("shape", shape)
         *others, last = sides or (1,)

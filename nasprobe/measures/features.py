@@ -37,10 +37,11 @@ def fisher_s(features: Any, *, reference_alpha: float = REFERENCE_ALPHA) -> Any:
     Returns:
         NaN where every pair is separable, or the features are constant.
 
-    >>> import numpy as np
-    >>> ball = np.random.default_rng(0).normal(size=(2000, 5))
-    >>> round(fisher_s(ball))
-    5
+    Examples:
+        >>> import numpy as np
+        >>> ball = np.random.default_rng(0).normal(size=(2000, 5))
+        >>> round(fisher_s(ball))
+        5
     """
     return _to_user(fisher_dimension(_as_points(features), check_alpha(reference_alpha)))
 
@@ -73,8 +74,9 @@ def angle_stats(features: Any, labels: Any = None) -> AngleStats:
     Constant features give NaN. The centroid angles need at least two classes, and are
     otherwise ``None``.
 
-    >>> round(angle_stats([[1, 0], [0, 1], [-1, 0], [0, -1]]).f_mean)
-    120
+    Examples:
+        >>> round(angle_stats([[1, 0], [0, 1], [-1, 0], [0, -1]]).f_mean)
+        120
     """
     points = _as_points(features)
     codes = None

@@ -58,9 +58,10 @@ class Space(ABC):
     ) -> Space:
         """The space of ``build(task, **chosen)``, for every way to choose from ``choices``.
 
-        >>> space = Space.from_choices(lambda task, bias: nn.Linear(4, 2, bias), {"bias": [0, 1]})
-        >>> space.all(), space.choices("bias=1")
-        (['bias=0', 'bias=1'], {'bias': 1})
+        Examples:
+            >>> space = Space.from_choices(lambda _, bias: nn.Linear(4, 2, bias), {"bias": [0, 1]})
+            >>> space.all(), space.choices("bias=1")
+            (['bias=0', 'bias=1'], {'bias': 1})
         """
         return CustomSpace(build, choices)
 
@@ -258,9 +259,10 @@ def get_space(space: Any) -> Space:
 def build(arch: Any, space: str | Space = "nb201", task: str | Task = "cifar10") -> nn.Module:
     """The architecture as a new ``torch.nn.Module``, from the task's inputs to logits.
 
-    >>> model = build(6111, task=Task("leaves", classes=5, resolution=64))
-    >>> model.classifier.out_features
-    5
+    Examples:
+        >>> model = build(6111, task=Task("leaves", classes=5, resolution=64))
+        >>> model.classifier.out_features
+        5
     """
     space, task = get_space(space), get_task(task)
     space.check_task(task)
