@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from entanglement.data.named import cache_dir, photo_crops, resolve_data_dir
     from entanglement.data.numpy_files import read_npy, read_pickle
     from entanglement.data.parsing import PREVIEW_LINES, bare_number
-    from entanglement.data.streams import read_inputs
+    from entanglement.data.streams import MOST_STREAMED, read_inputs
     from entanglement.data.table import Table, read_table
 else:
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -2,17 +2,19 @@
 
 import copy
 import os
+import random
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from entanglement.common import InputError, own_random_state, progress
 from entanglement.data.arrays import (
+    MAX_VALUES,
     Target,
     as_array,
     channels_last,
@@ -27,7 +29,8 @@ NAME = "arrays"
 SAMPLE_KEYS = ("image", "img", "images", "pixel_values", "x", "X", "data", "features", "input")
 LABEL_KEYS = ("label", "labels", "y", "target")
 IMAGE_CHANNELS = 4  # at most
-MOST_TEXTS = 1_000_000, 100_000  # rows read for their ids, from a source with a length and without
+MOST_STREAMED = 100_000  # items of a source without a length, which may never end
+MOST_TEXTS = 1_000_000, MOST_STREAMED  # rows read for their ids, with a length and without
 MOST_VALUES = 2_000_000  # read for the targets alone, in 10,000 rows at most
 FEWEST_SAMPLES = 4  # a shorter tuple of arrays holds a model's inputs, and not samples
 
@@ -128,14 +131,20 @@ def as_pandas(source: Any) -> Any:
 
 
 def _survey(source: Any, pairs: list[InputAndTarget], seed: int) -> tuple[Target, int, tuple]:
-    """The target, vocabulary and warnings of all of a source, which ``pairs`` may not show."""
+    """The target, vocabulary and warnings of all of a source, which ``pairs`` may not show.
+
+    If they are the start of a stream that is sorted by class, they are drawn again from all of it.
+    """
     from torch.utils.data import DataLoader, TensorDataset
 
     data, first = _unsampled(source), _leading(pairs[0][0])
     whole = data.dataset if isinstance(data, DataLoader) else data
     length = len(whole) if isinstance(whole, Sized) else None
     has_ids = first.dtype.kind in "biu" and first.ndim <= 1
+    is_sorted = not _is_indexed(whole) and _comes_by_class(pairs)
     limit = MOST_TEXTS[length is None] if has_ids else MOST_VALUES // max(first.size, 200)
+    if is_sorted and not has_ids:
+        limit = min(MOST_STREAMED, MAX_VALUES // max(first.size, 1))
     if type(data) is TensorDataset:  # all of its rows are at hand
         last = -1 if isinstance(_input_and_target(data[0])[0], tuple) else 1
         y = _as_targets(data.tensors[last] if data.tensors[1:] else None)
@@ -145,6 +154,7 @@ def _survey(source: Any, pairs: list[InputAndTarget], seed: int) -> tuple[Target
         is_needed = (has_ids or pairs[0][1] is not None) and length != len(pairs)
         with _pairs(data if is_needed else pairs, limit, seed) as (more, count):
             rows = chain(pairs, more) if isinstance(data, Iterator) else more  # it has gone on
+            rows = _drawing(rows, pairs, random.Random(seed)) if is_sorted else rows
             for inputs, label in progress(rows, "Samples", count):
                 labels.append(None if axes_of(label) > 1 else as_array("y", label).tolist())
                 vocabulary = max(vocabulary, has_ids and int(_leading(inputs).max(initial=0)) + 1)
@@ -158,6 +168,21 @@ def _survey(source: Any, pairs: list[InputAndTarget], seed: int) -> tuple[Target
             target = Target("classes", max(needed, named))
     warning = f"The vocabulary covers the ids of {limit:,} samples. For more, give it in task=."
     return target, vocabulary, (warning,) * (has_ids and is_part)
+
+
+def _comes_by_class(pairs: list[InputAndTarget]) -> bool:
+    y = _as_targets([label for _, label in pairs])
+    runs = [] if y is None else [label for label, _ in groupby(map(str, y.tolist()))]
+    return 0 < len(runs) == len(set(runs)) <= len(pairs) // 2
+
+
+def _drawing(rows: Iterable, kept: list, draws: random.Random) -> Iterator[InputAndTarget]:
+    """Pass on the ``rows``, while ``kept`` becomes a random choice of them: reservoir sampling."""
+    for number, pair in enumerate(rows):
+        place = number if number < len(kept) else draws.randint(0, number)
+        if place < len(kept):
+            kept[place] = _owned(pair)
+        yield pair
 
 
 def _unsampled(source: Any) -> Any:

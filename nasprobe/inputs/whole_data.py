@@ -13,9 +13,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset
 
 from entanglement.common import IMAGE_SUFFIXES, canonical_name, own_random_state, user_path, walk
-from entanglement.data import Dataset, GivenData, load_dataset
+from entanglement.data import MOST_STREAMED, Dataset, GivenData, load_dataset
 
-MOST_STREAMED = 100_000  # items of a source without a length, which may never end
 DATA_SUFFIXES = (*IMAGE_SUFFIXES, ".parquet")
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from nasprobe import InputError, Method, Scorer, Space, search
 from nasprobe.result import NetworkWarning
@@ -218,13 +218,18 @@ def test_a_model_gets_as_many_of_the_inputs_as_it_takes(names):
     assert scorer.measure(pooled(classes=5)).flops == scorer.measure("one").flops == alone + 40
 
 
-def test_series_in_a_file_are_passed_as_they_are(tmp_path):
+def test_series_in_a_file_reach_a_built_in_space_with_standard_channels(tmp_path):
     X = np.random.default_rng(0).normal(size=(12, 6, 40)).astype(np.float32)
     np.savez(tmp_path / "series.npz", X=X, y=np.arange(12) % 3)
     scorer = Scorer("convnet", tmp_path / "series.npz", method="screen", jobs=1)
     task = scorer.protocol.data.tasks[-1]
     assert (task.form, task.input_shape, task.classes) == ("series", (6, 40), 3)
-    assert (scorer.protocol.inputs(task)[:, None] == torch.tensor(X)).all(3).all(2).any(1).all()
+    standard = (X - X.mean((0, 2), keepdims=True)) / X.std((0, 2), keepdims=True)
+    distances = torch.cdist(
+        scorer.protocol.inputs(task).flatten(1), torch.tensor(standard).flatten(1)
+    )
+    assert sorted(distances.argmin(1).tolist()) == list(range(12))
+    assert distances.min(1).values.max() < 1e-4
     for layer, shape in (nn.Conv1d(6, 4, 3), (6, 40)), (nn.Conv2d(1, 4, 3), (1, 6, 40)):
         details = scorer.measure(nn.Sequential(layer, nn.ReLU(), nn.Flatten())).details
         assert (details["input_shape"], details.get("warnings")) == (shape, None)
@@ -264,3 +269,16 @@ def test_long_arrays_in_a_file_are_series_to_a_space_that_takes_them(
     assert scorer.protocol.task.input_shape == expected
     if space == "convnet":
         assert search(scorer, "random", 1, max_params="5k").status[0] == "ok"
+
+
+class ByClass(IterableDataset):
+    def __iter__(self):
+        X = torch.randn(6000, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+        return zip(X, torch.arange(6000) // 1000, strict=True)
+
+
+@pytest.mark.parametrize("form", [lambda rows: rows, iter, lambda rows: DataLoader(rows, 50)])
+def test_a_stream_that_is_sorted_by_class_is_sampled_throughout(form):
+    protocol = Scorer("convnet", form(ByClass())).protocol
+    assert protocol.task.classes == 6
+    assert protocol.labelled.targets.mean(0).tolist() == pytest.approx([1 / 6] * 6, abs=0.08)
