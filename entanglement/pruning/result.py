@@ -137,10 +137,10 @@ def write_pruned(path: Path, result: Pruning, source: Any, dataset: Dataset) -> 
         # An array of objects would be stored as a pickle.
         y = result.y.astype(str) if result.y.dtype.hasobject else result.y
         arrays: dict[str, Any] = {"source_rows": result.source_rows, "is_copy": result.is_copy}
-        for key in dataset.split_keys:
-            if (key.role, key.standing) == ("group", "asked"):
+        for split_key in dataset.split_keys:
+            if (split_key.role, split_key.standing) == ("group", "asked"):
                 places = pd.Index(result.samples.row).get_indexer(result.source_rows)
-                arrays["source_groups"] = key.numbers()[places]
+                arrays["source_groups"] = split_key.numbers()[places]
         with path.open("wb") as stream:
             np.savez(stream, X=result.X, y=y, **arrays)
         return
