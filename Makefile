@@ -36,7 +36,8 @@ test-lowest:
 	sed 's/\[widechars\]//' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
 		| grep -v -e ^setuptools | sed 's/>=/==/' > .venv/lowest/pins.txt
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/pins.txt --editable '.[test]'
-	.venv/lowest/bin/pytest $(TESTS)
+	.venv/lowest/bin/pip install --quiet --no-deps xautodl
+	.venv/lowest/bin/pytest -n auto --maxprocesses 4 $(TESTS)
 
 # Every family by every method. METHOD=module:Class adds your own, and OPTIONS=--help lists the rest.
 ranking: $(INSTALLED)

@@ -51,15 +51,16 @@ def test_workers_leave_when_their_parent_is_killed(fresh):
 
 
 AFTER_OTHER_LIBRARIES = """
-import ctypes, os, joblib, sklearn.ensemble, threadpoolctl
+import ctypes, os, joblib, sklearn.ensemble, threadpoolctl, torch
 from entanglement.common.workers import run_tasks
 
 def openmp(*_):
     "Two threads whatever the limit, as LightGBM asks for them."
     ran = []
     for library in threadpoolctl.ThreadpoolController().select(prefix="libgomp").lib_controllers:
-        region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(ran.append)
-        library.dynlib.GOMP_parallel(region, None, 2, 0)
+        if hasattr(library.dynlib, "omp_pause_resource_all"):  # older ones get fresh processes
+            region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(ran.append)
+            library.dynlib.GOMP_parallel(region, None, 2, 0)
     return len(ran)
 
 def loky(*_):
