@@ -33,7 +33,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials: [tutorials/networks.md, tutorials/table.md]
   - Networks: [scoring.md, searching.md, spaces.md, evaluating.md, sweeps.md]
   - Data: [pick.md, data.md, measure.md, cleaning.md]
