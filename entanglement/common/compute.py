@@ -99,14 +99,7 @@ def full_precision(device: str) -> Iterator[None]:
 
     backends: Any = torch.backends
     with ExitStack() as restore:
-        if not hasattr(backends, "fp32_precision"):  # before torch 2.9
-            restore.callback(
-                torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()
-            )
-            torch.set_float32_matmul_precision("highest")
-            restore.enter_context(cudnn_settings(allow_tf32=False))
-            levels = []
-        elif device == "cpu":
+        if device == "cpu":
             levels = [backends, backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
         else:
             cudnn = backends.cudnn

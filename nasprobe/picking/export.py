@@ -128,28 +128,9 @@ def _as_program(model: nn.Module, samples: Tensor) -> torch.export.ExportedProgr
 
 
 def _as_onnx(program: torch.export.ExportedProgram) -> bytes:
-    if torch.__version__ < "2.7":  # its exporter fails on these, with a batch of any size
-        norm = torch.ops.aten._native_batch_norm_legit_no_training.default
-        spelt_out = {norm: _trained_batch_norm, torch.ops.aten.baddbmm.default: _added_products}
-        program = program.run_decompositions(spelt_out)
     names: dict[str, Any] = {"input_names": ["samples"], "output_names": ["logits"]}
     exported: Any = torch.onnx.export(program, dynamo=True, **names)
     return exported.model_proto.SerializeToString()
-
-
-def _trained_batch_norm(
-    x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, _: float, epsilon: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    shape = -1, *[1] * (x.ndim - 2)
-    scale = (variance + epsilon).rsqrt() * (1 if weight is None else weight)
-    shift = (0 if bias is None else bias) - mean * scale
-    return x * scale.view(shape) + shift.view(shape), x.new_zeros(0), x.new_zeros(0)
-
-
-def _added_products(
-    base: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1
-) -> Tensor:
-    return float(beta) * base + float(alpha) * torch.bmm(left, right)
 
 
 def _run_onnx(graph: bytes, samples: Tensor) -> Tensor:

@@ -169,8 +169,7 @@ def test_what_cannot_work_is_refused():
 def test_the_callers_precision_does_not_reach_a_score():
     class Watching(torch.nn.Linear):
         def forward(self, inputs):
-            matmul = getattr(torch.backends.mkldnn, "matmul", None)
-            seen.add(matmul.fp32_precision if matmul else torch.get_float32_matmul_precision())
+            seen.add(torch.backends.mkldnn.matmul.fp32_precision)
             return super().forward(inputs)
 
     seen, before = set(), torch.get_float32_matmul_precision()

@@ -91,6 +91,5 @@ def test_settings_that_overlap_as_in_threads_give_the_callers_back():
     assert not torch.backends.cudnn.deterministic
 
 
-@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
 def test_precision_is_full_inside_and_the_callers_choice_comes_back_whole():
     subprocess.run([sys.executable, "-c", PRECISION], check=True)

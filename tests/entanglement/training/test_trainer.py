@@ -95,7 +95,6 @@ def test_the_seed_alone_fixes_the_network(shape):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
 def test_the_callers_choice_of_precision_holds_during_training(monkeypatch, request):
     cudnn, seen = torch.backends.cudnn, set()
     request.addfinalizer(partial(setattr, cudnn.conv, "fp32_precision", cudnn.conv.fp32_precision))
